@@ -1,0 +1,1 @@
+"""Deployments, schedules, triggers, the alert receiver and the local Prefect server."""

@@ -1,0 +1,1 @@
+"""The Pulumi engine, and one folder for each cloud."""

@@ -1,0 +1,1 @@
+"""Running things on infrastructure that exists."""

@@ -1,0 +1,1 @@
+"""The ledger, leases, teardown, the guards and cost."""

@@ -1,0 +1,1 @@
+"""Specs, the machine catalog and settings."""

@@ -1,0 +1,42 @@
+"""Settings, read from the environment at each use so that a child process sees the same."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    """Where the ledger, stacks, logs and results live."""
+    return _folder("EBBTIDE_HOME") or platformdirs.user_data_path("ebbtide")
+
+
+def cache() -> Path:
+    """Where programs that ebbtide installs for itself live. Safe to delete."""
+    return _folder("EBBTIDE_CACHE") or platformdirs.user_cache_path("ebbtide")
+
+
+def simulator_home() -> Path:
+    """The simulator's own state. Workers that rehearse together point at the same folder."""
+    return _folder("EBBTIDE_SIM_HOME") or home() / "simulator"
+
+
+def simulate_by_default() -> bool:
+    value = os.environ.get("EBBTIDE_SIMULATE", "").strip().lower()
+    # Anything but a plain "no" rehearses: a typo must not start a real machine.
+    return value not in ("", "0", "false", "no", "off")
+
+
+def idle_seconds() -> float:
+    """How long the local Prefect server and the simulator stay up with nothing to do."""
+    return float(os.environ.get("EBBTIDE_IDLE_SECONDS") or 3600)
+
+
+def catalog_file() -> Path:
+    """The user's own machines and prices, which override the built-in catalog if it exists."""
+    return _folder("EBBTIDE_CATALOG") or home() / "catalog.csv"
+
+
+def _folder(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    return Path(value).expanduser().absolute() if value else None
