@@ -1,0 +1,117 @@
+"""A background process on loopback that is started on first use and then shared."""
+
+import json
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+from filelock import FileLock
+
+# Opens URLs without the user's web proxy.
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class DaemonError(Exception):
+    pass
+
+
+class Daemon:
+    """`python -m MODULE --home FOLDER`, which writes `endpoints.json` there once it is ready."""
+
+    def __init__(self, title: str, module: str, folder: Path, start_timeout: float) -> None:
+        self.title = title
+        self.module = module
+        self.folder = folder
+        self.start_timeout = start_timeout
+
+    def endpoints(self) -> dict[str, Any] | None:
+        """What the running process published, or None if none runs."""
+        try:
+            published = json.loads((self.folder / "endpoints.json").read_text())
+        except (FileNotFoundError, ValueError):
+            return None
+        return published if find_process(published["pid"], self.module) else None
+
+    def ensure(self) -> dict[str, Any]:
+        if running := self.endpoints():
+            return running
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(self.folder / "start.lock"):
+            return self.endpoints() or self._start()
+
+    def stop(self) -> bool:
+        running = self.endpoints()
+        process = running and find_process(running["pid"], self.module)
+        if process:
+            end_process(process)
+        return bool(process)
+
+    def _start(self) -> dict[str, Any]:
+        log = self.folder / "process.log"
+        give_up = time.monotonic() + self.start_timeout
+        process = spawn(self.module, ["--home", str(self.folder)], log)
+        while time.monotonic() < give_up:
+            if running := self.endpoints():
+                return running
+            # Exit 0 means that a twin, started by a caller that has since died, holds the lock.
+            if process.poll():
+                break
+            time.sleep(0.05)
+        process.terminate()
+        last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-15:])
+        raise DaemonError(f"The {self.title} did not start. The end of {log}:\n{last_lines}")
+
+
+def spawn(
+    module: str,
+    arguments: Sequence[str],
+    log: Path,
+    *,
+    stdin: int = subprocess.DEVNULL,
+    env: Mapping[str, str] | None = None,
+) -> subprocess.Popen[bytes]:
+    """Start a module of ours so that no signal meant for this process reaches it."""
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            # -P keeps the user's folder off the import path.
+            [sys.executable, "-P", "-m", module, *arguments],
+            stdin=stdin,
+            stdout=output,
+            stderr=output,
+            cwd=log.parent,
+            env=env,
+            start_new_session=True,
+        )
+
+
+def find_process(pid: int, argument: str) -> psutil.Process | None:
+    """The process, if it lives and has that argument: ids are reused."""
+    try:
+        process = psutil.Process(pid)
+        return process if argument in process.cmdline() else None
+    except psutil.Error:
+        return None
+
+
+def end_process(process: psutil.Process, patience: float = 30) -> None:
+    try:
+        process.terminate()
+        give_up = time.monotonic() + patience
+        while is_alive(process):
+            if time.monotonic() > give_up:
+                process.kill()
+            time.sleep(0.05)
+    except psutil.NoSuchProcess:
+        pass
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

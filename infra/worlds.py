@@ -1,0 +1,119 @@
+"""The two worlds. Their ledgers, stacks and results never mix."""
+
+import ipaddress
+import json
+import os
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+from ..spec import settings
+from . import tools
+from .daemon import Daemon, direct
+from .errors import TransientError
+from .world import Access, BucketStandIn, World
+
+DEFAULT_ECHO_URL = "https://checkip.amazonaws.com"
+
+
+class RealWorld(World):
+    simulated = False
+    poll = 10
+    backoff = 5
+    _boot_timeout = 1200
+
+    @property
+    def ledger_url(self) -> str:
+        return os.environ.get("EBBTIDE_LEDGER_URL") or super().ledger_url
+
+    @property
+    def backend_url(self) -> str:
+        return os.environ.get("PULUMI_BACKEND_URL") or super().backend_url
+
+    def access(self, cloud: str) -> Access:
+        return Access()
+
+    def route(self, address: str, port: int) -> tuple[str, int]:
+        return address, port
+
+    def own_address(self) -> str:
+        return _ask_address(os.environ.get("EBBTIDE_ECHO_URL") or DEFAULT_ECHO_URL)
+
+    def pulumi_program(self) -> Path:
+        return tools.find_pulumi(official=True)
+
+    def pulumi_environment(self) -> dict[str, str]:
+        # Inherited from a rehearsal, this would send a real run to the simulator.
+        return {"PULUMI_DEBUG_PROVIDERS": ""}
+
+
+class SimulatedWorld(World):
+    simulated = True
+    poll = 1
+    backoff = 0.5
+    _boot_timeout = 90
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.simulator = Daemon("simulator", "ebbtide.simulator", settings.simulator_home(), 120)
+
+    @property
+    def ledger_url(self) -> str:
+        return os.environ.get("EBBTIDE_SIM_LEDGER_URL") or super().ledger_url
+
+    @property
+    def backend_url(self) -> str:
+        return os.environ.get("EBBTIDE_SIM_BACKEND_URL") or super().backend_url
+
+    def access(self, cloud: str) -> Access:
+        running = self.simulator.ensure()
+        return Access(f"{running['url']}/{cloud}", running["token"])
+
+    def route(self, address: str, port: int) -> tuple[str, int]:
+        running = self.simulator.ensure()
+        query = urllib.parse.urlencode({"host": address, "port": port})
+        request = urllib.request.Request(
+            f"{running['url']}/_sim/route?{query}",
+            headers={"Authorization": f"Bearer {running['token']}"},
+        )
+        with direct.open(request, timeout=30) as answer:
+            listener = json.load(answer)
+        return listener["host"], listener["port"]
+
+    def own_address(self) -> str:
+        return _ask_address(f"{self.simulator.ensure()['url']}/_sim/echo")
+
+    def pulumi_program(self) -> Path:
+        return tools.find_pulumi(official=False)
+
+    def pulumi_environment(self) -> dict[str, str]:
+        providers = self.simulator.ensure()["providers"]
+        return {
+            "PULUMI_DEBUG_PROVIDERS": ",".join(f"{k}:{port}" for k, port in providers.items()),
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            "PULUMI_HOME": str(self.folder("pulumi-home")),
+            "CHECKPOINT_DISABLE": "1",
+            "DO_NOT_TRACK": "1",
+        }
+
+    def bucket_stand_in(self, url: str) -> BucketStandIn:
+        scheme, _, path = url.partition("://")
+        if scheme == "s3" and (endpoint := os.environ.get("EBBTIDE_SIM_S3_ENDPOINT")):
+            return BucketStandIn(s3_endpoint=endpoint)
+        parts = [part for part in path.split("/") if part not in ("", ".", "..")]
+        return BucketStandIn(folder=self.simulator.folder.joinpath("buckets", scheme, *parts))
+
+    def machine_program(self, package: str, program: str) -> str:
+        return str(tools.conda_program(package, program))
+
+
+def _ask_address(url: str) -> str:
+    # SSH does not go through a web proxy, so the question must not either.
+    try:
+        with direct.open(url, timeout=15) as answer:
+            return str(ipaddress.IPv4Address(answer.read(64).decode().strip()))
+    except (OSError, ValueError) as error:
+        raise TransientError(
+            f"Could not learn this worker's IPv4 address from {url}: {error}. "
+            "Set network.ssh_from in the spec, or EBBTIDE_ECHO_URL."
+        ) from error

@@ -1,0 +1,181 @@
+"""The contract between a run and whatever executes its job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from ..infra.cloud import Cloud, Request
+from ..infra.step import Builder
+from ..infra.world import World
+
+LimitName = Literal["max_duration", "max_cost"]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The limit that will end the job first, and when, in epoch seconds of the worker's clock."""
+
+    name: LimitName
+    at: float
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How one attempt ended. Only `preempted` leads to another attempt."""
+
+    by: Literal["exit", "preempted", "limit", "cancel", "error"]
+    reason: str | None = None
+    """For a person, such as `setup exited 1`. None exactly when the job succeeded."""
+    exit_code: int | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.by == "exit" and self.reason is None
+
+
+@dataclass(frozen=True)
+class Seed:
+    """An earlier run whose last checkpoint this one starts from."""
+
+    run_id: str
+    storage: str | None
+
+
+class JobError(Exception):
+    """The job cannot start or go on, and trying again would not help. The run fails."""
+
+
+class UnusableError(JobError):
+    """What was provisioned never became fit for the job: no SSH, or no GPUs."""
+
+
+class CollectError(Exception):
+    """Results could not be saved. What holds them must stay, so that `resume` can try again."""
+
+
+class Memo(Protocol):
+    """JSON values in the ledger, for whoever holds the run next. No secrets."""
+
+    def get(self, key: str) -> Any: ...
+
+    def set(self, key: str, value: Any) -> None: ...
+
+
+class Log(Protocol):
+    """One node's output in one attempt, byte for byte, with secrets already masked."""
+
+    @property
+    def size(self) -> int:
+        """How much this worker has stored, which is the offset to read on from."""
+        ...
+
+    def append(self, data: bytes) -> None:
+        """Store it, and show it to whoever watches. It need not end on a line."""
+        ...
+
+
+class Context(Protocol):
+    """What a run gives its runner. Safe to use from several threads."""
+
+    world: World
+    cloud: Cloud
+    request: Request
+    builder: Builder
+    run_id: str
+    attempt: int
+    """From 1, counting only the attempts that got their machines."""
+    folder: Path
+    """The run's own folder on this worker."""
+    seed: Seed | None
+    memo: Memo
+    """Lasts as long as this attempt."""
+    environment_memo: Memo
+    """Lasts as long as the environment, over all its runs."""
+
+    def private_key(self) -> str:
+        """The environment's SSH key, in OpenSSH format."""
+        ...
+
+    def secrets(self) -> Mapping[str, str]:
+        """The declared secrets' values, read now. In a guard, only those that can be had."""
+        ...
+
+    def limit(self) -> Limit | None:
+        """It moves when the number of machines changes."""
+        ...
+
+    def pause(self, seconds: float) -> None:
+        """Sleep. Raises, and must be let through, on a cancel or when the lease is lost.
+
+        A runner that waits for anything calls this at least once a second, from the thread that
+        called the runner, with 0 if it does its own waiting. It never raises for a cancel while
+        the runner is stopping or collecting.
+        """
+        ...
+
+    def meter(self, machines: int) -> None:
+        """Report how many machines bill now, when an autoscaler has changed that."""
+        ...
+
+    def log(self, node: int = 0) -> Log: ...
+
+    def note(self, text: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+    def emit(self, event: str, **details: Any) -> None:
+        """Tell users' automations, as the Prefect event `ebbtide.EVENT`."""
+        ...
+
+    def publish(self, *, outputs: str | None = None, endpoint: str | None = None) -> None:
+        """Record where the results are, or where the service answers."""
+        ...
+
+
+class Runner(ABC):
+    """Each method is one Prefect task, is retried on `TransientError`, and is safe to repeat.
+
+    A resumed run makes a new runner, perhaps on another worker, and calls all of them again:
+    what was done is skipped, and a job that runs is joined, never started twice. A guard that
+    ends a dead run makes one too, and calls only `peek`, `stop` and `collect`. Ctrl-C may
+    interrupt any method at any point; `stop` and `collect` must work afterwards.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def connect(self) -> None:
+        """Wait until what was provisioned can take the job."""
+
+    @abstractmethod
+    def stage(self) -> None:
+        """Put the code, the inputs and the last checkpoint in place."""
+
+    @abstractmethod
+    def execute(self) -> Ending:
+        """Start the job unless it has started, and follow it to its end or its limit."""
+
+    @abstractmethod
+    def peek(self) -> Ending | None:
+        """How the job ended, if it has. Does not wait for it."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """End the job and all its children, with time to save. Fine if it never started."""
+
+    @abstractmethod
+    def collect(self) -> None:
+        """Save the rest of the log, the last checkpoint and the outputs, as far as they exist.
+
+        Raises `CollectError` if something that exists could not be saved.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Drop connections and threads. The job is not touched."""
+
+
+class PreemptedError(Exception):
+    """Raised by `connect` or `stage` when the cloud says that a machine was taken away."""
