@@ -1,0 +1,173 @@
+"""What a simulated service implements: a `Plugin`, and a `Handler` for each resource type.
+
+Every method here is called with the world's lock held, so it sees and leaves a consistent state.
+Wait with `world.wait`, and put slow work inside `with world.unlocked():`. To refuse, raise
+`CloudError` in the real service's words.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from .errors import CloudError
+from .store import Json, Resource
+from .web import Request, Response, Route
+
+if TYPE_CHECKING:
+    from .machines import Machine
+    from .world import World
+
+# Stands for a value that a preview does not know yet.
+UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
+
+
+@dataclass
+class Call:
+    """One request from Pulumi. Names are camelCase, secrets are plain, whole numbers are ints."""
+
+    inputs: Json
+    # The settings of the provider resource that made the call, such as project and region.
+    config: Json = field(default_factory=dict)
+    type: str = ""
+    # The resource's name in the Pulumi program.
+    name: str = ""
+    # For an update: the inputs in Pulumi's state, which may lag behind the cloud.
+    old_inputs: Json = field(default_factory=dict)
+
+
+@dataclass
+class Diff:
+    # Dotted paths of inputs, with list indexes left out: "bootDisk.initializeParams.size".
+    changed: list[str]
+    replaces: list[str]
+    delete_before_replace: bool = False
+
+
+class Handler:
+    """One Pulumi resource type. The world logs the calls, applies faults and keeps the store."""
+
+    type: str = ""
+    # Inputs whose change replaces the resource: dotted paths, each covering all below it, or "*".
+    replace_on: Sequence[str] = ()
+    # Inputs that the cloud does not keep, so that an import cannot recover them.
+    write_only: Sequence[str] = ()
+    # The kinds that strike this type: `COMPUTE_FAULTS` for machines, pools and clusters.
+    faults: Sequence[str] = ()
+
+    def __init__(self, world: "World") -> None:
+        self.world = world
+        self.store = world.store
+
+    def check(self, call: Call) -> None:
+        """The provider's own validation. A preview skips it while an input is unknown."""
+
+    def diff(self, old: Json, new: Json) -> Diff:
+        changed = sorted(set(changed_paths(old, new)))
+        replaces = [p for p in changed if any(_overlap(p, rule) for rule in self.replace_on)]
+        # A replacement that keeps a name of the user's choosing cannot stand beside the original.
+        same_name = "name" in new and old.get("name") == new["name"]
+        return Diff(changed, replaces, delete_before_replace=bool(replaces) and same_name)
+
+    def identify(self, call: Call) -> Resource:
+        """The resource that this call would create: its id, name, location and labels."""
+        raise NotImplementedError
+
+    def validate(self, resource: Resource, call: Call) -> None:
+        """The cloud's refusals on arrival, a taken name among them. Nothing is stored yet."""
+
+    def create(self, resource: Resource, call: Call) -> None:
+        """Brings the stored resource to life and sets its outputs. A refusal removes it."""
+
+    def find(self, id: str, call: Call) -> Resource | None:
+        """The resource that an id or an import id names."""
+        return self.store.get(call.type or self.type, id)
+
+    def read(self, resource: Resource) -> Json:
+        """Brings `outputs` up to date, and returns the inputs as a refresh would find them."""
+        return resource.inputs
+
+    def update(self, resource: Resource, call: Call) -> None:
+        """Applies `call.inputs`. They become `resource.inputs` once this has returned."""
+
+    def delete(self, resource: Resource) -> None:
+        """Refuses, or releases what the resource holds. The world then removes it."""
+
+
+class Plugin:
+    """One service. List it in registry.py."""
+
+    # The Pulumi package whose port it answers on. Several plugins may share one.
+    provider: str = ""
+    # Fault kinds of its own, beyond those in faults.py.
+    fault_kinds: Sequence[str] = ()
+
+    def __init__(self, world: "World") -> None:
+        self.world = world
+        self.store = world.store
+
+    def handlers(self) -> Sequence[Handler]:
+        """Asked once. A handler whose `type` is "*" takes the provider's remaining types."""
+        return ()
+
+    def invokes(self) -> dict[str, Callable[[Call], Json]]:
+        """Provider functions by token, such as "gcp:compute/getImage:getImage"."""
+        return {}
+
+    def routes(self) -> Sequence[Route]:
+        return ()
+
+    def refusal(self, kind: str, resource: Resource) -> CloudError:
+        """The service's words for a fault in `REFUSALS`, "lost-reply" or "delete-fails"."""
+        raise NotImplementedError
+
+    def error_response(self, error: CloudError) -> Response:
+        """How a `CloudError` from one of the routes looks on the wire."""
+        return Response({"code": error.code, "message": error.message}, error.status)
+
+    def tick(self) -> None:
+        """Called about twice a second while any resource exists. Keep it cheap."""
+
+    def busy(self) -> bool:
+        """Whether work other than a machine's is running, which keeps the simulator up."""
+        return False
+
+    def reset(self) -> None:
+        """Ends and erases what lives outside the store and the machines."""
+
+    def close(self) -> None:
+        """Ends the plugin's processes: the simulator is stopping, and its state is kept."""
+
+    def admits(self, machine: "Machine", address: str) -> bool:
+        """Whether routes and firewalls let the worker reach port 22 at this address."""
+        return False
+
+    def preempt(self, machine: "Machine") -> None:
+        """Takes the machine away as this cloud would. Any notice has already run out."""
+        raise NotImplementedError
+
+    def powered_off(self, machine: "Machine") -> None:
+        """The guest shut itself down. The machine is already stopped."""
+
+    def metadata(self, machine: "Machine", request: Request) -> Response:
+        """Answers the machine's own metadata server, which `GCE_METADATA_HOST` names."""
+        return Response("Not Found", 404)
+
+
+def changed_paths(old: Any, new: Any, path: str = "") -> Iterator[str]:
+    """As in Terraform, a missing value and an empty one are the same."""
+    if isinstance(old or {}, dict) and isinstance(new or {}, dict) and (old or new):
+        for key in {*(old or {}), *(new or {})}:
+            below = f"{path}.{key}" if path else key
+            yield from changed_paths((old or {}).get(key), (new or {}).get(key), below)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for before, after in zip(old, new, strict=True):
+            yield from changed_paths(before, after, path)
+    elif old != new and not (old in _EMPTY and new in _EMPTY):
+        yield path
+
+
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
+
+
+def _overlap(path: str, rule: str) -> bool:
+    return rule == "*" or f"{path}.".startswith(f"{rule}.") or rule.startswith(f"{path}.")

@@ -1,0 +1,5 @@
+"""Every service that the simulator plays, as "module:Plugin class" below this package."""
+
+PLUGINS: tuple[str, ...] = (
+    # One line a service.
+)
