@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from . import runtimes
 from .base import Lower, Model, OrText, Text, Verbatim, WholeGigabytes, lasting, matching
-from .catalog import databricks as catalog
 from .common import Autoscale, too_many_labels
 from .faults import Finding, SpecError, shown
 from .resources import Resources
@@ -174,12 +174,12 @@ class DatabricksResources(Resources):
 
     @property
     def has_gpu(self) -> bool:
-        return catalog.has_gpu(self.instance_type)
+        return runtimes.has_gpu(self.instance_type)
 
     @property
     def spark_version(self) -> str:
         """`runtime`, or the default that suits the node type."""
-        return self.runtime or catalog.default_runtime(self.has_gpu)
+        return self.runtime or runtimes.default_runtime(self.has_gpu)
 
     def findings(self) -> Iterator[Finding]:
         yield from self._pool_findings()
@@ -187,13 +187,13 @@ class DatabricksResources(Resources):
             yield Finding(
                 ("runtime",),
                 f"{self.instance_type} is a GPU node, which a CPU runtime cannot drive. "
-                f"Use a GPU runtime, such as {catalog.default_runtime(gpu=True)}.",
+                f"Use a GPU runtime, such as {runtimes.default_runtime(gpu=True)}.",
             )
-        if catalog.is_unsupported(self.spark_version, datetime.date.today()):
+        if runtimes.is_unsupported(self.spark_version, datetime.date.today()):
             yield Finding(
                 ("runtime",),
                 f"{self.spark_version} is past its end of support, so the workspace may refuse "
-                f"it. Use {catalog.default_runtime(self.has_gpu)}.",
+                f"it. Use {runtimes.default_runtime(self.has_gpu)}.",
                 warning=True,
             )
 

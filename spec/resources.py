@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from .base import Also, Cidrs, Gigabytes, Model, OrText, Text, WholeGigabytes, without_plus
-from .catalog.gpus import gpu_name
 from .faults import Finding, shown
+from .gpus import gpu_name
 
 
 def _accelerators(value: Any) -> str:
@@ -46,7 +46,7 @@ class MachineResources(Resources):
     cpus: Cpus | None = Field(default=None, description="The fewest vCPUs. 8+ means the same as 8.")
     memory: Gigabytes | None = Field(default=None, description="The least memory, in GB.")
     instance_type: Text | None = Field(
-        default=None, description="A machine type. By default the cheapest that fits is chosen."
+        default=None, description="A machine type. By default the smallest that fits is chosen."
     )
     use_spot: bool = Field(
         default=False, description="Use cheaper machines that the cloud may take back."

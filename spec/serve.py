@@ -20,6 +20,7 @@ from .base import (
     matching,
     tagged,
 )
+from .catalog import offers
 from .common import Autoscale, Labels, Name, ScaleRules, Teardown, Triggers, When, floors_above
 from .faults import Finding
 from .gke import GkeResources
@@ -169,8 +170,6 @@ class ServeSpec(Model):
     @property
     def gpus(self) -> int:
         """GPUs for each replica."""
-        from .catalog import offers
-
         if self.container.gpus is not None:
             return self.container.gpus
         on_gke = isinstance(self.resources, GkeResources)

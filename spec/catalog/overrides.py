@@ -1,0 +1,105 @@
+"""The user's own machines and prices, from the CSV file that `settings.catalog_file` names."""
+
+import csv
+import io
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .. import settings
+from ..faults import Fault, SpecError, shown, suggestion
+from ..gpus import gpu_name
+from ..text import read_text
+from .machines import Machine
+
+_CLOUDS = ("gcp", "oci", "databricks")
+_NUMBERS = ("cpus", "memory", "gpu_count", "usd_hour", "usd_hour_spot")
+COLUMNS = ("cloud", "machine", "region", "gpu", *_NUMBERS)
+
+
+@dataclass(frozen=True)
+class Row:
+    cloud: str
+    region: str
+    machine: Machine
+    usd_hour: float | None
+    usd_hour_spot: float | None
+
+    def describes(self, machine: Machine) -> bool:
+        """Cells left empty match anything, except that attached GPUs must be named."""
+        own = self.machine
+        gpus = (own.gpu, own.gpu_count) == (machine.gpu, machine.gpu_count)
+        return (
+            own.name.lower() == machine.name.lower()
+            and own.cpus in (None, machine.cpus)
+            and own.memory in (None, machine.memory)
+            and (gpus or not (own.gpu or machine.gpu_attached))
+        )
+
+
+def rows(cloud: str) -> list[Row]:
+    path = settings.catalog_file()
+    if not path.exists() and not os.environ.get("EBBTIDE_CATALOG"):
+        return []
+    text = read_text(path, limit_mb=10)
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+    header: list[str] = []
+    found: list[Row] = []
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if not any(cells) or cells[0].startswith("#"):
+                continue
+            if not header:
+                header = _header(cells)
+            elif any(cells[len(header) :]):
+                raise ValueError("this row has more cells than the header. Write 1.5, not 1,5.")
+            else:
+                found.append(_row(dict(zip(header, cells, strict=False))))
+    except (ValueError, csv.Error) as error:
+        raise SpecError(Fault(str(error), str(path), reader.line_num)) from None
+    return [row for row in found if row.cloud == cloud]
+
+
+def price(table: Iterable[Row], machine: Machine, region: str, spot: bool) -> float | None:
+    """A row for the region outranks one for every region."""
+    matches = [row for row in table if row.describes(machine) and row.region in (region, "")]
+    matches.sort(key=lambda row: not row.region)
+    return next(filter(None, (r.usd_hour_spot if spot else r.usd_hour for r in matches)), None)
+
+
+def _header(cells: list[str]) -> list[str]:
+    header = [cell.lower() for cell in cells]
+    for name in filter(None, header):
+        if name not in COLUMNS:
+            hint = suggestion(name, COLUMNS) or f" Use {', '.join(COLUMNS)}."
+            raise ValueError(f"there is no column {shown(name)}.{hint}")
+    return header
+
+
+def _row(cells: dict[str, str]) -> Row:
+    cloud, name = cells.get("cloud", "").lower(), cells.get("machine", "")
+    if cloud not in _CLOUDS or not name:
+        raise ValueError(f"a row needs a machine, and a cloud out of {', '.join(_CLOUDS)}.")
+    cpus, memory, count, on_demand, spot = (_number(key, cells.get(key, "")) for key in _NUMBERS)
+    if (cpus is None) != (memory is None):
+        raise ValueError("cpus and memory describe a machine together. Give both or neither.")
+    gpu = gpu_name(cells.get("gpu", "")) or None
+    attached = bool(gpu) and name.lower().startswith("n1-")
+    gpu_count = int(count or 1) if gpu else 0
+    machine = Machine(name, math.ceil(cpus) if cpus else None, memory, gpu, gpu_count, attached)
+    return Row(cloud, cells.get("region", "").lower(), machine, on_demand, spot)
+
+
+def _number(column: str, text: str) -> float | None:
+    try:
+        value = float(text) if text else None
+    except ValueError:
+        value = math.nan
+    if value is None or (value == 0 and column == "gpu_count") or 0 < value < math.inf:
+        return value
+    raise ValueError(
+        f"{column} is {shown(text)}. Write a number above 0, such as 1.5, or leave it empty."
+    )
