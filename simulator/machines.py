@@ -172,6 +172,7 @@ class Machines:
         return any(guest.busy() for guest in self._guests.values())
 
     def resume(self) -> None:
+        erase(self._world.home / "boots")
         for machine in self.all():
             if machine.running:
                 self.start(machine)

@@ -86,6 +86,10 @@ class Handler:
         """Brings `outputs` up to date, and returns the inputs as a refresh would find them."""
         return resource.inputs
 
+    def drift(self, resource: Resource, known: Json) -> Json:
+        """Inputs that a refresh reads back only if Pulumi's state, `known`, already has them."""
+        return {}
+
     def update(self, resource: Resource, call: Call) -> None:
         """Applies `call.inputs`. They become `resource.inputs` once this has returned."""
 

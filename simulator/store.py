@@ -109,7 +109,7 @@ class Store:
     def save(self) -> None:
         resources = [vars(resource) for resource in self._resources.values()]
         text = json.dumps({"format": FORMAT, "resources": resources, "sections": self._sections})
-        if text != self._saved:
+        if text != self._saved and self._file.parent.exists():
             write_private(self._file, text)
             self._saved = text
 

@@ -47,7 +47,7 @@ class World:
             for plugin in (control.Control(self), *self.plugins)
             for route in plugin.routes()
         ]
-        self.last_call = time.monotonic()
+        self.last_call = self._looked = time.monotonic()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -165,6 +165,16 @@ class World:
                 plugin.tick()
             except Exception:
                 log.exception("%s failed in its tick", type(plugin).__name__)
+
+    def idle_for(self, seconds: float) -> bool:
+        """Whether there has been neither a call nor a job for that long. Call without the lock."""
+        now = time.monotonic()
+        if now - self._looked > min(seconds / 4, 60):
+            self._looked = now
+            with self.locked():
+                if self.busy():
+                    self.last_call = now
+        return self._looked - self.last_call > seconds
 
     def busy(self) -> bool:
         return (

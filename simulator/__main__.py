@@ -1,0 +1,82 @@
+"""Runs the simulator in the foreground: python -m ebbtide.simulator --home DIR."""
+
+import argparse
+import fcntl
+import json
+import logging
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from ..spec import settings
+
+PACKAGES = ("gcp", "oci", "databricks", "kubernetes")
+TICK_SECONDS = 0.5
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m ebbtide.simulator", description=__doc__)
+    parser.add_argument("--home", type=Path, help="the folder that holds the simulator's state")
+    home: Path = (parser.parse_args().home or settings.simulator_home()).resolve()
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = os.open(home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        sys.exit(f"A simulator is already running in {home}.")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger(__package__).setLevel(logging.INFO)
+    # A working folder that is deleted later would break imports.
+    os.chdir(home)
+    serve(home)
+
+
+def serve(home: Path) -> None:
+    stop_signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _: stop_signals.append(received))
+    endpoints_file, ports_file = home / "endpoints.json", home / "ports.json"
+    endpoints_file.unlink(missing_ok=True)
+    # Its fork handlers stall each subprocess, and no child here uses gRPC before it execs.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+    from .provider import ProviderServer
+    from .store import write_private
+    from .web import WebServer
+    from .world import World
+
+    world = World(home)
+    ports = json.loads(ports_file.read_text()) if ports_file.exists() else {}
+    with world.locked():
+        web = WebServer(world.answer, ports.get("http", 0))
+        world.url = f"http://127.0.0.1:{web.port}"
+        servers = {name: ProviderServer(world, name, ports.get(name, 0)) for name in PACKAGES}
+        world.resume()
+        world.tick()
+    providers = {name: server.port for name, server in servers.items()}
+    write_private(ports_file, json.dumps({"http": web.port, **providers}))
+    endpoints = {"pid": os.getpid(), "url": world.url, "token": world.token, "providers": providers}
+    write_private(endpoints_file, json.dumps(endpoints))
+
+    # Deleting the folder ends the simulator too: no one could find it, or its machines, again.
+    while not stop_signals and home.exists() and not world.idle_for(settings.idle_seconds()):
+        time.sleep(TICK_SECONDS)
+        if world.store.all() and home.exists():
+            with world.locked():
+                world.tick()
+
+    with world.locked():
+        try:
+            endpoints_file.unlink(missing_ok=True)
+            world.close()
+            world.store.save()
+        finally:
+            # With the lock still held, so that a call in flight cannot boot another machine.
+            logging.shutdown()
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""A machine's first process, run as a script: it starts every command and outlives them all.
+
+It adopts orphans, so a job that detaches itself is still found when the machine goes. It ends
+when its socket to the simulator closes, so a killed simulator leaves no job behind either.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import termios
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NoReturn
+
+PR_SET_CHILD_SUBREAPER = 36
+HEADER_BYTES = 8
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        serve(socket.socket(fileno=0))
+    finally:
+        kill_descendants()
+
+
+def serve(simulator: socket.socket) -> None:
+    """Starts commands until the simulator hangs up, or SIGTERM asks for a power-off."""
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    simulator.sendall(b"!")
+    status_pipes: dict[int, int] = {}
+    while True:
+        readable, _, _ = select.select([simulator, signals], [], [])
+        if signals in readable:
+            if signal.SIGTERM in os.read(signals, 4096):
+                return
+            reap(status_pipes)
+        if simulator in readable:
+            header, fds, _, _ = socket.recv_fds(simulator, HEADER_BYTES, 4)
+            if not header:
+                return
+            for fd in fds:
+                os.set_inheritable(fd, False)
+            command = json.loads(simulator.recv(int.from_bytes(header), socket.MSG_WAITALL))
+            pid = os.fork() or become(command, fds[:3])
+            status_pipes[pid] = fds.pop()
+            for fd in fds:
+                os.close(fd)
+
+
+def become(command: dict[str, Any], streams: list[int]) -> NoReturn:
+    try:
+        os.setsid()
+        for target, fd in enumerate(streams):
+            os.dup2(fd, target)
+        if os.isatty(0):
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        # Python ignores some of these, and a simulator started in the background the others.
+        for name in ("SIGPIPE", "SIGXFSZ", "SIGINT", "SIGQUIT", "SIGHUP"):
+            signal.signal(getattr(signal, name), signal.SIG_DFL)
+        os.umask(0o022)
+        os.chdir(command["env"]["HOME"])
+        os.execvpe(command["argv"][0], command["argv"], command["env"])
+    except (OSError, ValueError) as error:
+        os.write(2, f"{error}\n".encode())
+    finally:
+        os._exit(127)
+
+
+def reap(status_pipes: dict[int, int]) -> None:
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if (pipe := status_pipes.pop(ended[0], None)) is not None:
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(pipe, b"%d" % os.waitstatus_to_exitcode(ended[1]))
+                os.close(pipe)
+
+
+def kill_descendants() -> None:
+    # Parents first: a supervisor must not see its job die and record an exit, as it could not
+    # when a real machine loses power. Again until none is left, since they may be forking.
+    give_up = time.monotonic() + 20
+    while (pids := descendants()) and time.monotonic() < give_up:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+        reap({})
+
+
+def descendants() -> list[int]:
+    children = defaultdict(list)
+    for stat in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            parent = (stat / "stat").read_bytes().rpartition(b")")[2].split()[1]
+            children[int(parent)].append(int(stat.name))
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return found
+
+
+if __name__ == "__main__":
+    main()
