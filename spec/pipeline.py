@@ -13,7 +13,9 @@ from .serve import ServeSpec
 from .train import TrainSpec
 from .units import Duration
 
-StepName = Annotated[str, matching(r"[^/]+", "a step's name", "Use a name with no slash.")]
+MAX_STEPS = 100
+
+StepName = Annotated[str, matching(r"[^/]*", "a step's name", "Use a name with no slash.")]
 StepSpec = Annotated[
     TrainSpec | ServeSpec, Discriminator("kind"), Tabs(), tagged("kind", "train"), OrText
 ]
@@ -34,13 +36,6 @@ class Step(Model):
         default=None, description="An earlier STEP/OUTPUT to serve, in place of model.path."
     )
 
-    @model_validator(mode="before")
-    @classmethod
-    def _unnamed(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("name") == "":
-            return {key: value for key, value in data.items() if key != "name"}
-        return data
-
     @model_validator(mode="after")
     def _named_after_spec(self) -> "Step":
         self.name = self.name or self.spec.name
@@ -58,7 +53,9 @@ class PipelineSpec(Model):
 
     name: Name = Field(description="Names the runs and the deployment.")
     kind: Literal["pipeline"] = Field(default="pipeline", description="The kind.")
-    steps: list[Step] = Field(min_length=1, description="The steps. A failed one stops the rest.")
+    steps: list[Step] = Field(
+        min_length=1, max_length=MAX_STEPS, description="The steps. A failed one stops the rest."
+    )
     max_duration: Limit = Field(
         default=Duration("forever"), description="The time allowed for all steps together."
     )

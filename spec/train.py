@@ -149,8 +149,8 @@ class TrainSpec(Model):
         except SpecError as error:
             yield Finding(("run",), str(error))
         if self.checkpoints:
-            message = "Databricks jobs get no snapshots. Write checkpoints under EBBTIDE_VOLUME."
-            yield Finding(("checkpoints",), message, warning=True)
+            message = "Databricks jobs get no snapshots. Remove this, and save to EBBTIDE_VOLUME."
+            yield Finding(("checkpoints",), message)
 
     def _scaling_findings(self) -> Iterator[Finding]:
         ranges = [scale for entry in self.resources if (scale := getattr(entry, "autoscale", None))]

@@ -1,0 +1,37 @@
+"""Specs as JSON: the published schema, and the way back from a dump."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from .base import FileSchema
+from .pipeline import PipelineSpec, Spec
+from .serve import ServeSpec
+from .train import TrainSpec
+
+KINDS: dict[str, type[Spec]] = {"train": TrainSpec, "serve": ServeSpec, "pipeline": PipelineSpec}
+
+
+def from_dict(data: dict[str, Any]) -> Spec:
+    """The spec that `model_dump(mode="json")` wrote, whatever its kind. Reads no file."""
+    return KINDS[data.get("kind", "train")].model_validate(data)
+
+
+def json_schema() -> dict[str, Any]:
+    """The schema of a spec file, for editors. `check` knows more than it can say."""
+    roots, schema = models_json_schema(
+        [(model, "validation") for model in KINDS.values()], schema_generator=FileSchema
+    )
+    for name, definition in schema["$defs"].items():
+        for key, field in definition["properties"].items():
+            del field["position"]
+            # The tags have defaults for Python's sake. A file needs them, but for `kind: train`.
+            if key in ("cloud", "kind") and name != "TrainSpec":
+                definition["required"] = [key, *definition.get("required", [])]
+                del field["default"]
+    return {
+        "$schema": FileSchema.schema_dialect,
+        "title": "ebbtide spec",
+        "anyOf": list(roots.values()),
+        **schema,
+    }
