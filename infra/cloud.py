@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from ..spec.catalog import Offer
+from ..spec.catalog import Offer, offers
 from ..spec.serve import ServeSpec
 from ..spec.train import TrainSpec
 from .errors import CloudError, Rule, classify
@@ -30,6 +30,16 @@ class Candidate(BaseModel):
     @property
     def location(self) -> str:
         return self.zone or self.offer.region
+
+    def same_place(self, other: "Candidate") -> bool:
+        return (self.offer.cloud, self.location) == (other.offer.cloud, other.location)
+
+    def __str__(self) -> str:
+        offer = self.offer
+        gpus = f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else ""
+        price = f"${offer.usd_hour:.2f}/h" if offer.usd_hour else "price unknown"
+        details = ", ".join(filter(None, [gpus, "spot" if offer.spot else "", price]))
+        return f"{offer.machine} in {offer.cloud} {self.location} ({details})"
 
 
 class Request(BaseModel):
@@ -82,6 +92,10 @@ class Cloud(ABC):
     @abstractmethod
     def account(self, resources: Any) -> str:
         """What an account-wide quota applies to: the project, compartment or workspace."""
+
+    def offers(self, resources: Any) -> list[Offer]:
+        """The machine and its price in each region of this entry, in order."""
+        return offers(resources)
 
     def zones(self, resources: Any, offer: Offer) -> Sequence[str | None]:
         """The zones to try for this offer, in order. One None where the cloud chooses."""

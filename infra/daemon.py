@@ -5,12 +5,14 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import psutil
 from filelock import FileLock
+
+from ..spec import settings
 
 # Opens URLs without the user's web proxy.
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -73,7 +75,6 @@ def spawn(
     log: Path,
     *,
     stdin: int = subprocess.DEVNULL,
-    env: Mapping[str, str] | None = None,
 ) -> subprocess.Popen[bytes]:
     """Start a module of ours so that no signal meant for this process reaches it."""
     with log.open("ab") as output:
@@ -84,7 +85,7 @@ def spawn(
             stdout=output,
             stderr=output,
             cwd=log.parent,
-            env=env,
+            env=settings.child_environment(),
             start_new_session=True,
         )
 

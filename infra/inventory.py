@@ -9,6 +9,9 @@ INSTALLATION_LABEL = "ebbtide-installation"
 ENVIRONMENT_LABEL = "ebbtide-env"
 EXPIRY_LABEL = "ebbtide-expires"
 
+Key = tuple[str, str]
+"""A resource's Pulumi type and its name."""
+
 
 @dataclass(frozen=True)
 class Resource:
@@ -19,6 +22,10 @@ class Resource:
     """What Pulumi imports it by."""
     location: str = ""
     labels: Mapping[str, str] = field(default_factory=dict[str, str])
+
+    @property
+    def key(self) -> Key:
+        return self.type, self.name
 
     @property
     def installation(self) -> str | None:

@@ -40,3 +40,27 @@ def catalog_file() -> Path:
 def _folder(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(value).expanduser().absolute() if value else None
+
+
+_PATH_VARIABLES = (
+    "DATABRICKS_CONFIG_FILE",
+    "EBBTIDE_CACHE",
+    "EBBTIDE_CATALOG",
+    "EBBTIDE_HOME",
+    "EBBTIDE_SIM_HOME",
+    "EBBTIDE_SIM_KUBECONFIG",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "KUBECONFIG",
+    "OCI_CONFIG_FILE",
+    "PULUMI_CONFIG_PASSPHRASE_FILE",
+)
+
+
+def child_environment() -> dict[str, str]:
+    """The environment for a process that runs in another folder, with paths made absolute."""
+    environment = dict(os.environ)
+    for variable in _PATH_VARIABLES:
+        if value := environment.get(variable):
+            paths = (Path(part).expanduser().absolute() for part in value.split(os.pathsep) if part)
+            environment[variable] = os.pathsep.join(map(str, paths))
+    return environment

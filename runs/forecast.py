@@ -1,0 +1,65 @@
+"""Walks a cloud's steps without changing anything, to learn what a run would do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..infra.cloud import Request
+from ..infra.step import Change, OutputsT, Pause, Placed, Step, StepT
+from .records import StepRow
+from .run import Run
+from .site import change_to, find_placed, replacement_refused
+from .steps import Steps, name_prefix
+
+
+@dataclass(frozen=True)
+class Foreseen:
+    step: Step[Any]
+    row: StepRow | None
+    """What stands in its role now."""
+    change: Change | None
+    """None for a step that would be created."""
+
+
+class Forecast:
+    """A `Builder` that only takes notes."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._imagined: dict[str, Placed[Any]] = {}
+        self.foreseen: list[Foreseen] = []
+
+    def apply(self, step: Step[OutputsT]) -> OutputsT:
+        row = self._steps.current(step.role)
+        change = change_to(self._steps, row, step) if row else None
+        if row and any(earlier.change is Change.REPLACE for earlier in self.foreseen):
+            change = Change.REPLACE
+        self.foreseen.append(Foreseen(step, row, change))
+        if row and row.outputs is not None and change not in (Change.REPLACE, Change.GENERATION):
+            placed = Placed(row.name, step, step.outputs.model_validate(row.outputs))
+        else:
+            name = f"{name_prefix(self._steps.environment_id)}-{len(self.foreseen)}"
+            placed = Placed(name, step, step.imagine(name))
+        self._imagined[step.role] = placed
+        return placed.outputs
+
+    def remove(self, role: str) -> None:
+        pass
+
+    def find(self, kind: type[StepT], role: str | None = None) -> Placed[StepT] | None:
+        return self._imagined.get(role or kind.kind) or find_placed(self._steps, kind, role)
+
+    def perform(self, title: str, work: Callable[[Pause], None]) -> None:
+        pass
+
+
+def refuse_replacement(run: Run, request: Request) -> None:
+    """Raise before anything is changed if the request would destroy what an earlier run kept."""
+    inherited = any(row.run_id != run.id for row in run.steps.present())
+    if not inherited or run.row.options.get("allow_replace"):
+        return
+    forecast = Forecast(run.steps)
+    run.cloud(request.resources.cloud).provision(request, forecast)
+    for found in forecast.foreseen:
+        if found.change is Change.REPLACE and found.row and found.row.run_id != run.id:
+            raise replacement_refused(found.step.title)

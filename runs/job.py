@@ -1,0 +1,138 @@
+"""One attempt's job: its runner, and all that the run gives that runner."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from ..infra.cloud import MachineCloud, Request
+from ..infra.step import Builder
+from ..jobs.runner import CollectError, Ending, Limit, Log, Memo, PreemptedError, Runner, Seed
+from ..spec.train import TrainSpec
+from . import limits, registry
+from .keys import unlock
+from .logs import LogWriter
+from .records import AttemptRow
+from .run import Run
+from .scaling import following_demands
+
+
+class LedgerMemo:
+    def __init__(self, run: Run, owner: str) -> None:
+        self._run = run
+        self._owner = owner
+
+    def get(self, key: str) -> Any:
+        return self._run.ledger.fact(self._owner, key)
+
+    def set(self, key: str, value: Any) -> None:
+        with self._run.lease.write() as connection:
+            self._run.ledger.set_fact(connection, self._owner, key, value)
+
+
+class Job:
+    """A runner's `Context`, with the bookkeeping around the runner's calls."""
+
+    def __init__(self, run: Run, attempt: AttemptRow) -> None:
+        assert attempt.job is not None
+        self.run = run
+        self.number = attempt.number
+        self.attempt = attempt.job
+        self.run_id = run.id
+        self.world = run.world
+        self.cloud = run.cloud(attempt.cloud)
+        self.request = Request.model_validate(attempt.request)
+        self.site = run.site(self.request)
+        self.builder: Builder = self.site
+        self.folder = run.world.folder("runs", run.id)
+        self.seed = self._seed()
+        self.memo: Memo = LedgerMemo(run, f"attempt {run.id} {attempt.number}")
+        self.environment_memo: Memo = LedgerMemo(run, f"environment {self.request.environment}")
+        self.collected = False
+        self.ending = ending_of(attempt)
+
+    @cached_property
+    def runner(self) -> Runner:
+        return registry.runner(self.request.resources.cloud)(self)
+
+    @contextlib.contextmanager
+    def noticing_preemption(self) -> Iterator[None]:
+        try:
+            yield
+        except PreemptedError as error:
+            self.end(Ending("preempted", str(error) or "the machine was preempted"))
+
+    def execute(self) -> None:
+        with following_demands(self.run.ledger, self.request.environment, self.warn):
+            self.end(self.runner.execute())
+
+    def end(self, ending: Ending) -> None:
+        self.run.update_attempt(
+            self.number, ended_by=ending.by, detail=ending.reason, exit_code=ending.exit_code
+        )
+        self.ending = ending
+
+    def collect(self) -> None:
+        # A cancel must not cut this short: these are the results of work already paid for.
+        before, self.run.winding_up = self.run.winding_up, True
+        try:
+            self.runner.collect()
+        except CollectError as error:
+            if not self.ending or self.ending.by != "preempted":
+                raise
+            self.warn(f"Not everything could be saved from the preempted attempt: {error}")
+        finally:
+            self.run.winding_up = before
+        self.collected = True
+
+    def close(self) -> None:
+        if "runner" in vars(self):
+            self.runner.close()
+
+    def private_key(self) -> str:
+        return unlock(self.run.environment.private_key, self.world.passphrase)
+
+    def secrets(self) -> Mapping[str, str]:
+        return self.run.secrets()
+
+    def limit(self) -> Limit | None:
+        return limits.first_limit(self.run.ledger, self.run_id, self.request.spec)
+
+    def pause(self, seconds: float) -> None:
+        self.run.pause(seconds)
+
+    def meter(self, machines: int) -> None:
+        self.site.meter(machines)
+
+    def log(self, node: int = 0) -> Log:
+        spec = self.request.spec
+        pool = self.cloud.floor_range(self.request) and isinstance(self.cloud, MachineCloud)
+        several = isinstance(spec, TrainSpec) and (spec.num_nodes > 1 or pool)
+
+        def show(data: bytes) -> None:
+            self.run.audience.output(node if several else None, data)
+
+        return LogWriter(self.world, self.run_id, self.attempt, node, show)
+
+    def note(self, text: str) -> None:
+        self.run.audience.note(text)
+
+    def warn(self, text: str) -> None:
+        self.run.audience.warn(text)
+
+    def emit(self, event: str, **details: Any) -> None:
+        self.run.audience.event(event, details)
+
+    def publish(self, *, outputs: str | None = None, endpoint: str | None = None) -> None:
+        given = {"outputs": outputs, "endpoint": endpoint}
+        if values := {key: value for key, value in given.items() if value is not None}:
+            self.run.update(**values)
+
+    def _seed(self) -> Seed | None:
+        earlier = self.run.row.options.get("from_run")
+        return earlier and Seed(earlier, self.run.ledger.run(earlier).spec.get("storage"))
+
+
+def ending_of(attempt: AttemptRow) -> Ending | None:
+    by: Any = attempt.ended_by
+    return Ending(by, attempt.detail, attempt.exit_code) if by else None

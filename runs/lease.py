@@ -1,0 +1,84 @@
+"""The right to change one environment. It has one holder at a time."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Protocol, Self
+
+import sqlalchemy as sql
+
+from .holders import Heartbeat, describe, holds, new_holder
+from .ledger import Ledger
+from .records import EnvironmentRow
+from .schema import environments
+
+
+class HeldError(Exception):
+    """A live process holds the environment."""
+
+
+class LeaseLostError(BaseException):
+    """Another process has taken over. Like an interrupt, nothing may retry or swallow it."""
+
+
+class Fence(Protocol):
+    """What stands between a writer and the ledger."""
+
+    def write(self) -> contextlib.AbstractContextManager[sql.Connection]: ...
+
+    def check(self) -> None: ...
+
+
+class Lease:
+    def __init__(self, ledger: Ledger, environment_id: str, epoch: int) -> None:
+        self.environment_id = environment_id
+        self._db = ledger.db
+        self._ours = (environments.c.id == environment_id) & (environments.c.epoch == epoch)
+        self._heartbeat = Heartbeat(self._renew)
+
+    @classmethod
+    def take(cls, ledger: Ledger, seen: EnvironmentRow) -> Self:
+        """Fails if anyone holds it, or has held it since `seen` was read."""
+        if not holds(seen.holder, seen.heartbeat_at, ledger.db.now()):
+            claim = (
+                environments.update()
+                .where(environments.c.id == seen.id, environments.c.epoch == seen.epoch)
+                .where(environments.c.heartbeat_at == seen.heartbeat_at)
+                .values(holder=new_holder(), epoch=seen.epoch + 1, heartbeat_at=ledger.db.clock)
+            )
+            with ledger.db.write() as connection:
+                won = connection.execute(claim).rowcount
+            if won:
+                return cls(ledger, seen.id, seen.epoch + 1)
+        current = ledger.environment(seen.id)
+        who = describe(current.holder) if current.holder else "another process"
+        raise HeldError(f"{current.run_id} is in the hands of {who}.")
+
+    @contextlib.contextmanager
+    def write(self) -> Iterator[sql.Connection]:
+        """A transaction that goes through only while the lease is ours."""
+        with self._db.write() as connection:
+            if not self._touch(connection):
+                raise self._lost()
+            yield connection
+
+    def check(self) -> None:
+        if not self._db.rows(sql.select(environments.c.id).where(self._ours)):
+            raise self._lost()
+
+    def release(self) -> None:
+        self._heartbeat.stop()
+        # Moving the epoch on fences any thread of ours that still writes.
+        free = {"holder": None, "epoch": environments.c.epoch + 1, "heartbeat_at": self._db.clock}
+        with self._db.write() as connection:
+            connection.execute(environments.update().where(self._ours).values(free))
+
+    def _renew(self) -> None:
+        with self._db.write() as connection:
+            self._touch(connection)
+
+    def _touch(self, connection: sql.Connection) -> bool:
+        renew = environments.update().where(self._ours).values(heartbeat_at=self._db.clock)
+        return bool(connection.execute(renew).rowcount)
+
+    def _lost(self) -> LeaseLostError:
+        return LeaseLostError(f"Another process has taken over {self.environment_id}.")

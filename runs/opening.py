@@ -1,0 +1,171 @@
+"""Starting a run, or taking up one that stopped: record the intent, then start the watchdog."""
+
+import secrets
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import sqlalchemy as sql
+
+from ..infra.world import World
+from ..spec.faults import SpecError
+from ..spec.pipeline import PipelineSpec, Spec
+from .holders import new_holder
+from .keys import new_key
+from .lease import HeldError, Lease
+from .ledger import Ledger
+from .records import EnvironmentRow, RunRow
+from .run import Run
+from .schema import environments, runs
+from .watchdog import Watchdog
+
+_PIPELINE_GRACE = 600.0
+
+
+@dataclass(frozen=True)
+class Options:
+    allow_replace: bool = False
+    from_run: str | None = None
+    """The run whose last checkpoint this one starts from."""
+
+
+class FinishedError(Exception):
+    """The run has succeeded and is cleaned up, so there is nothing to resume."""
+
+
+def is_kept(spec: Spec) -> bool:
+    return not isinstance(spec, PipelineSpec) and spec.teardown != "always"
+
+
+def begin(
+    world: World, spec: Spec, options: Options, key: str | None = None, parent: str | None = None
+) -> Run:
+    ledger = Ledger(world)
+    run_id = (
+        f"{spec.name}-{''.join(secrets.choice('23456789bcdfghjkmnpqrstvwxz') for _ in range(6))}"
+    )
+    standing = _inheritable(ledger, spec.name) if is_kept(spec) else None
+    record = runs.insert().values(
+        id=run_id,
+        name=spec.name,
+        kind=spec.kind,
+        environment=standing.id if standing else run_id,
+        inherited=standing is not None,
+        key=key,
+        parent=parent,
+        spec=spec.model_dump(mode="json"),
+        labels=spec.labels,
+        options=asdict(options),
+        grace=_PIPELINE_GRACE if isinstance(spec, PipelineSpec) else spec.grace.seconds,
+        timings=[],
+        created_at=ledger.db.clock,
+        **_WORKING,
+    )
+    lease = _take_over(ledger, standing, run_id, record) if standing else None
+    return _guarded(Run(ledger, lease or _found(ledger, spec, run_id, record), run_id))
+
+
+def resume(world: World, run_id: str) -> Run:
+    ledger = Ledger(world)
+    environment = ledger.environment(ledger.run(run_id).environment)
+    lease = Lease.take(ledger, environment)
+    run = Run(ledger, lease, run_id)
+    try:
+        _reopen(run, run.row, run.environment)
+    except BaseException:
+        lease.release()
+        raise
+    return _guarded(run)
+
+
+_WORKING: dict[str, Any] = {
+    "phase": "working",
+    "cancel_asked": False,
+    "outcome": "running",
+    "fault": None,
+    "reason": None,
+    "cleanup": "pending",
+    "standing": [],
+    "ended_at": None,
+}
+
+
+def _inheritable(ledger: Ledger, name: str) -> EnvironmentRow | None:
+    from .guard import attend
+
+    standing = ledger.kept_environment(name)
+    if standing and ledger.run(standing.run_id).phase != "settled":
+        attend(ledger, standing.id)  # its last run may be dead and past its grace
+        standing = ledger.kept_environment(name)
+    return standing
+
+
+def _take_over(ledger: Ledger, standing: EnvironmentRow, run_id: str, record: sql.Insert) -> Lease:
+    lease = Lease.take(ledger, standing)
+    try:
+        if ledger.run(standing.run_id).phase != "settled":
+            raise HeldError(
+                f"{standing.run_id} stopped before it had finished with {standing.name}. "
+                f"Run `ebbtide resume {standing.run_id}` or `ebbtide cancel {standing.run_id}`."
+            )
+        ours = (environments.c.id == standing.id) & (environments.c.state == "live")
+        with lease.write() as connection:
+            if not connection.execute(
+                environments.update().where(ours).values(run_id=run_id)
+            ).rowcount:
+                raise HeldError(f"{standing.name} is being torn down. Start the run again.")
+            connection.execute(record)
+    except BaseException:
+        lease.release()
+        raise
+    return lease
+
+
+def _found(ledger: Ledger, spec: Spec, run_id: str, record: sql.Insert) -> Lease:
+    public_key, private_key = new_key(ledger.world.passphrase)
+    environment = environments.insert().values(
+        id=run_id,
+        name=spec.name,
+        slot=spec.name if is_kept(spec) else None,
+        state="live",
+        run_id=run_id,
+        created_at=ledger.db.clock,
+        public_key=public_key,
+        private_key=private_key,
+        holder=new_holder(),
+        epoch=1,
+        heartbeat_at=ledger.db.clock,
+    )
+    try:
+        with ledger.db.write() as connection:
+            connection.execute(environment)
+            connection.execute(record)
+    except sql.exc.IntegrityError:
+        raise HeldError(f"Another run of {spec.name} has just started.") from None
+    return Lease(ledger, run_id, 1)
+
+
+def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
+    if row.outcome == "succeeded" and row.phase == "settled":
+        raise FinishedError(f"{row.id} has succeeded. There is nothing to resume.")
+    instead = f"Start a new run with --from {row.id} to go on from its checkpoint."
+    if environment.run_id != row.id:
+        raise SpecError(f"A later run, {environment.run_id}, has taken over. {instead}")
+    if row.phase == "tidying" or (row.phase == "working" and row.cancel_asked):
+        return  # it was ending, and the flow sees that through
+    if environment.state == "ending":
+        raise SpecError(f"{row.id} is being torn down. Run `ebbtide reap`, then resume it.")
+    if environment.state == "ended":
+        try:
+            run.update_environment(
+                state="live", slot=row.name if is_kept(run.spec) else None, expires_at=None
+            )
+        except sql.exc.IntegrityError:
+            raise SpecError(f"Another environment bears the name {row.name}. {instead}") from None
+    # What it kept was there before this go, so that a cancel now leaves it standing.
+    inherited = environment.state == "live" and (row.inherited or row.cleanup == "kept")
+    run.update(inherited=inherited, **_WORKING)
+
+
+def _guarded(run: Run) -> Run:
+    run.watchdog = Watchdog(run.world, run.lease.environment_id)
+    return run

@@ -1,0 +1,73 @@
+"""How a run tells whoever watches what it is doing."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+
+class Listener:
+    """Override what is of interest. Calls may come from any thread."""
+
+    def began(self, run_id: str, link: str | None) -> None:
+        """A flow has taken the run up. `link` is its page in the Prefect UI."""
+
+    def step_started(self, title: str) -> None: ...
+
+    def step_ended(self, title: str, seconds: float, ok: bool) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+    def output(self, node: int | None, data: bytes) -> None:
+        """Part of the job's output. `node` is None when the job has only one."""
+
+    def event(self, name: str, details: dict[str, Any]) -> None: ...
+
+
+_watching: ContextVar[tuple[Listener, ...]] = ContextVar("watching", default=())
+
+
+@contextlib.contextmanager
+def watching(listener: Listener) -> Iterator[None]:
+    """Runs that are taken up within this block report to the listener."""
+    token = _watching.set((*_watching.get(), listener))
+    try:
+        yield
+    finally:
+        _watching.reset(token)
+
+
+class Audience(Listener):
+    """Passes each call on to all who watch."""
+
+    def __init__(self) -> None:
+        self.listeners = list(_watching.get())
+
+    def began(self, run_id: str, link: str | None) -> None:
+        self._tell("began", run_id, link)
+
+    def step_started(self, title: str) -> None:
+        self._tell("step_started", title)
+
+    def step_ended(self, title: str, seconds: float, ok: bool) -> None:
+        self._tell("step_ended", title, seconds, ok)
+
+    def note(self, text: str) -> None:
+        self._tell("note", text)
+
+    def warn(self, text: str) -> None:
+        self._tell("warn", text)
+
+    def output(self, node: int | None, data: bytes) -> None:
+        self._tell("output", node, data)
+
+    def event(self, name: str, details: dict[str, Any]) -> None:
+        self._tell("event", name, details)
+
+    def _tell(self, method: str, *arguments: object) -> None:
+        for listener in self.listeners:
+            # A closed terminal or pipe must not stop a teardown.
+            with contextlib.suppress(OSError):
+                getattr(listener, method)(*arguments)

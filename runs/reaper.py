@@ -1,0 +1,119 @@
+"""`reap`: ends what is due by the ledger, then sweeps the clouds by label."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+from ..infra.errors import CloudError
+from ..infra.inventory import Inventory, Resource
+from . import registry
+from .guard import attend, read_duty
+from .lease import HeldError, Lease
+from .ledger import Ledger
+from .records import EnvironmentRow
+from .retries import retrying
+from .scaling import apply_floor
+from .schema import environments
+
+Action = Literal["ended", "deleted", "would end", "would delete", "left", "pending"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    subject: str
+    action: Action
+    why: str
+
+
+@dataclass
+class Reaping:
+    ledger: Ledger
+    dry_run: bool = False
+    entries: list[Entry] = field(default_factory=list[Entry])
+
+    @property
+    def pending(self) -> bool:
+        """Whether something that should be gone may still be billing."""
+        return any(entry.action == "pending" for entry in self.entries)
+
+    def reap(self) -> "Reaping":
+        for environment in self.ledger.open_environments():
+            try:
+                self._attend(environment)
+            except Exception as error:  # one broken environment must not shield the others
+                self._add(environment.id, "pending", f"{type(error).__name__}: {error}")
+        for cloud, scope in self.ledger.scopes():
+            try:
+                self._sweep(registry.cloud(cloud, self.ledger.world).inventory(scope))
+            except CloudError as error:
+                self._add(f"{cloud} {' '.join(scope.values())}", "pending", str(error))
+        if not self.dry_run:
+            self.ledger.note_reaping()
+        return self
+
+    def _attend(self, environment: EnvironmentRow) -> None:
+        found = read_duty(self.ledger, environment)
+        if found.wait == 0 and self.dry_run:
+            self._add(environment.id, "would end", found.why)
+        elif not self.dry_run and attend(self.ledger, environment.id):
+            run = self.ledger.run(environment.run_id)
+            if run.cleanup == "pending":
+                self._add(environment.id, "pending", "\n".join(run.standing))
+            else:
+                self._add(environment.id, "ended", f"{found.why}: {run.outcome}, {run.cleanup}")
+        else:
+            found = read_duty(self.ledger, self.ledger.environment(environment.id))
+            later = f"; due in {found.wait:.0f} s" if found.wait < float("inf") else ""
+            self._add(environment.id, "left", found.why + later)
+            if not self.dry_run:
+                apply_floor(self.ledger, environment.id)
+
+    def _sweep(self, inventory: Inventory) -> None:
+        groups: dict[str | None, list[Resource]] = defaultdict(list)
+        for found in retrying(self.ledger.world, inventory.resources):
+            if found.installation == self.ledger.installation:
+                groups[found.environment].append(found)
+            else:
+                whose = "another installation's" if found.installation else "it has no label"
+                self._add(str(found), "left", whose)
+        for environment_id, resources in groups.items():
+            known = self.ledger.environments(environments.c.id == environment_id)
+            if not known:
+                self._sweep_unknown(inventory, resources)
+            elif known[0].state == "ended":
+                self._sweep_ended(inventory, resources, known[0])
+
+    def _sweep_unknown(self, inventory: Inventory, resources: list[Resource]) -> None:
+        now = self.ledger.db.now()
+        for found in resources:
+            if found.expires_at is not None and found.expires_at < now:
+                self._delete(inventory, found, "the ledger does not know it, and it has expired")
+            else:
+                self._add(str(found), "left", "the ledger does not know it, and it has not expired")
+
+    def _sweep_ended(
+        self, inventory: Inventory, resources: list[Resource], environment: EnvironmentRow
+    ) -> None:
+        try:
+            # Under the lease, since a resume may bring an ended environment back.
+            lease = None if self.dry_run else Lease.take(self.ledger, environment)
+        except HeldError:
+            return
+        try:
+            for found in resources:
+                self._delete(inventory, found, f"{environment.id} has ended")
+        finally:
+            if lease:
+                lease.release()
+
+    def _delete(self, inventory: Inventory, found: Resource, why: str) -> None:
+        try:
+            if not self.dry_run:
+                retrying(self.ledger.world, partial(inventory.delete, found))
+            self._add(str(found), "would delete" if self.dry_run else "deleted", why)
+        except CloudError as error:
+            self._add(str(found), "pending", f"{why}, but it could not be deleted: {error}")
+
+    def _add(self, subject: str, action: Action, why: str) -> None:
+        self.entries.append(Entry(subject, action, why))

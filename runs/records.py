@@ -1,0 +1,115 @@
+"""The ledger's rows, as plain values."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Outcome = Literal["running", "succeeded", "failed", "cancelled", "interrupted"]
+Cleanup = Literal["pending", "clean", "kept"]
+
+
+@dataclass(frozen=True)
+class EnvironmentRow:
+    id: str
+    name: str
+    slot: str | None
+    state: Literal["live", "ending", "ended"]
+    """`ending` is the intent to tear it down, which any guard carries out at once."""
+    run_id: str
+    """Its latest run."""
+    created_at: float
+    expires_at: float | None
+    public_key: str
+    private_key: str
+    """Encrypted with the passphrase."""
+    request: dict[str, Any] | None
+    """What the steps that stand were built from."""
+    holder: str | None
+    epoch: int
+    heartbeat_at: float
+
+
+@dataclass(frozen=True)
+class StepRow:
+    name: str
+    environment: str
+    number: int
+    run_id: str
+    """The run that created it, or empty once that run has kept it."""
+    cloud: str
+    kind: str
+    role: str
+    state: Literal["applying", "standing", "destroying", "gone"]
+    fields: dict[str, Any]
+    previous: dict[str, Any] | None
+    """The fields to go back to, while a change is unfinished."""
+    outputs: dict[str, Any] | None
+    superseded: bool
+    doubts: list[list[str]]
+    """Type and name of each create with no known end."""
+    begun_at: float
+    """When Pulumi was last asked to apply it."""
+
+
+@dataclass(frozen=True)
+class RunRow:
+    id: str
+    name: str
+    kind: str
+    environment: str
+    inherited: bool
+    """Its environment was there before it."""
+    key: str | None
+    """Starting a run with the same key resumes this one."""
+    parent: str | None
+    flow_run: str | None
+    spec: dict[str, Any]
+    labels: dict[str, str]
+    options: dict[str, Any]
+    grace: float
+    phase: Literal["working", "tidying", "settled"]
+    """`tidying` is the intent to clean up: the outcome is final and the results are saved."""
+    cancel_asked: bool
+    outcome: Outcome
+    fault: Literal["input", "provision", "job"] | None
+    reason: str | None
+    cleanup: Cleanup
+    standing: list[str]
+    """What is left, or why that is not known, while cleanup is pending."""
+    outputs: str | None
+    endpoint: str | None
+    timings: list[list[Any]]
+    """Title and seconds of each step."""
+    created_at: float
+    first_machine_at: float | None
+    ended_at: float | None
+
+
+@dataclass(frozen=True)
+class AttemptRow:
+    run_id: str
+    number: int
+    cloud: str
+    location: str
+    machine: str
+    spot: bool
+    request: dict[str, Any]
+    job: int | None
+    """Its place among the attempts that got their machines."""
+    ended_by: str | None
+    detail: str | None
+    exit_code: int | None
+    started_at: float
+    ended_at: float | None
+
+
+@dataclass(frozen=True)
+class ChargeRow:
+    id: int
+    run_id: str
+    step: str
+    cloud: str
+    usd_hour: float | None
+    """For one machine."""
+    machines: int
+    started_at: float
+    ended_at: float | None

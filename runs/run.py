@@ -1,0 +1,125 @@
+"""A run in the hands of this process, which holds its environment's lease."""
+
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..infra.cloud import Cloud, Request
+from ..spec.pipeline import Spec
+from ..spec.schema import from_dict
+from . import registry
+from .lease import Lease
+from .ledger import Ledger
+from .progress import Audience
+from .records import AttemptRow, EnvironmentRow, RunRow
+from .retries import Performer, retrying
+from .schema import attempts, environments, runs
+from .secrets import BlockReader, read_secrets
+from .site import Site
+from .steps import Steps
+
+if TYPE_CHECKING:
+    from .watchdog import Watchdog
+
+T = TypeVar("T")
+
+
+class Cancelled(BaseException):
+    """A cancel was asked for. Like Ctrl-C, nothing on the way up may retry or swallow it."""
+
+
+class Run:
+    def __init__(self, ledger: Ledger, lease: Lease, run_id: str) -> None:
+        self.id = run_id
+        self.ledger = ledger
+        self.world = ledger.world
+        self.lease = lease
+        self.steps = Steps(ledger, lease.environment_id, lease)
+        self.audience = Audience()
+        self.performer: Performer = lambda _, work: retrying(self.world, work)
+        self.read_block: BlockReader | None = None
+        self.watchdog: Watchdog | None = None
+        self.winding_up = False
+        """From here on a cancel changes nothing, and a missing secret is no fault."""
+
+    @property
+    def row(self) -> RunRow:
+        return self.ledger.run(self.id)
+
+    @property
+    def environment(self) -> EnvironmentRow:
+        return self.ledger.environment(self.lease.environment_id)
+
+    @cached_property
+    def spec(self) -> Spec:
+        return from_dict(self.row.spec)
+
+    @property
+    def open_attempt(self) -> AttemptRow | None:
+        """The attempt whose machines have not been let go."""
+        return next((a for a in self.ledger.attempts(self.id) if a.ended_at is None), None)
+
+    def cloud(self, name: str) -> Cloud:
+        return registry.cloud(name, self.world)
+
+    def site(self, request: Request) -> Site:
+        return Site(
+            self.steps,
+            self.id,
+            self.perform,
+            self.pause,
+            usd_hour=request.candidate.offer.usd_hour,
+            allow_replace=bool(self.row.options.get("allow_replace")),
+        )
+
+    def secrets(self) -> dict[str, str]:
+        return read_secrets(self.spec, self.read_block, strict=not self.winding_up)
+
+    def perform(self, title: str, work: Callable[[], T]) -> T:
+        """Do one step, with retries, in view of the audience."""
+        self.audience.step_started(title)
+        began, ok = time.monotonic(), False
+        try:
+            result = self.performer(title, work)
+            ok = True
+            return result
+        finally:
+            seconds = time.monotonic() - began
+            self.audience.step_ended(title, seconds, ok)
+            self.update(timings=[*self.row.timings, [title, round(seconds, 2)]])
+
+    def pause(self, seconds: float) -> None:
+        """Sleep, but raise at once on a cancel or the loss of the lease."""
+        until = time.monotonic() + seconds
+        while True:
+            self.lease.check()
+            if not self.winding_up and self.ledger.cancel_asked(self.id):
+                raise Cancelled
+            if (left := until - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left, 0.5))
+
+    def update(self, **values: Any) -> None:
+        with self.lease.write() as connection:
+            connection.execute(runs.update().where(runs.c.id == self.id).values(values))
+
+    def update_attempt(self, number: int, **values: Any) -> None:
+        ours = (attempts.c.run_id == self.id) & (attempts.c.number == number)
+        with self.lease.write() as connection:
+            connection.execute(attempts.update().where(ours).values(values))
+
+    def update_environment(self, **values: Any) -> None:
+        ours = environments.c.id == self.lease.environment_id
+        with self.lease.write() as connection:
+            connection.execute(environments.update().where(ours).values(values))
+
+    def release(self) -> None:
+        """Let go. Unless the run is settled, its watchdog takes over."""
+        settled = False
+        try:
+            settled = self.row.phase == "settled"
+            self.lease.release()
+        finally:
+            if self.watchdog:
+                self.watchdog.let_go(dismissed=settled)

@@ -1,0 +1,153 @@
+"""One environment's steps in the ledger, and their stacks and listings."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sql
+
+from ..infra.inventory import Inventory, Key
+from ..infra.step import Step
+from . import registry
+from .lease import Fence
+from .ledger import Ledger
+from .records import StepRow
+from .schema import charges, scopes, steps
+
+if TYPE_CHECKING:
+    from ..infra.engine import Stack
+
+
+def name_prefix(environment_id: str) -> str:
+    """What the names of all of an environment's steps, and so of its resources, start with."""
+    name, _, suffix = environment_id.rpartition("-")
+    return f"ebb-{name[:16].rstrip('-')}-{suffix}"
+
+
+class Steps:
+    def __init__(self, ledger: Ledger, environment_id: str, fence: Fence) -> None:
+        self.ledger = ledger
+        self.environment_id = environment_id
+        self._fence = fence
+
+    def all(self) -> list[StepRow]:
+        return self.ledger.steps(self.environment_id)
+
+    def present(self) -> list[StepRow]:
+        return [row for row in self.all() if row.state != "gone"]
+
+    def current(self, role: str) -> StepRow | None:
+        """Of a step and its unfinished successor, the successor."""
+        rows = [row for row in self.present() if row.role == role and not row.superseded]
+        return min(rows, key=lambda row: row.state == "standing", default=None)
+
+    def restore(self, row: StepRow, fields: dict[str, Any] | None = None) -> Step[Any]:
+        registry.cloud(row.cloud, self.ledger.world)  # importing a cloud registers its steps
+        return Step.restore(row.kind, fields or row.fields)
+
+    def stack(self, name: str, step: Step[Any], check: Callable[[], None] | None = None) -> "Stack":
+        from ..infra.engine import Stack
+
+        def fenced() -> None:
+            self._fence.check()
+            if check:
+                check()
+
+        world = self.ledger.world
+        return Stack(world, name, step, registry.cloud(step.cloud, world).classify, fenced)
+
+    def inventory(self, step: Step[Any]) -> Inventory:
+        return registry.cloud(step.cloud, self.ledger.world).inventory(step.scope)
+
+    def add(self, step: Step[Any], run_id: str, succeeds: StepRow | None = None) -> StepRow:
+        """Record a step before anything of it exists."""
+        count = len(self.all()) + 1
+        name = f"{name_prefix(self.environment_id)}-{count}"
+        scope = {"cloud": step.cloud, "scope": json.dumps(step.scope, sort_keys=True)}
+        record = steps.insert().values(
+            name=name,
+            environment=self.environment_id,
+            # A new generation takes the old one's place in the order of teardown.
+            number=succeeds.number if succeeds else count,
+            run_id=run_id,
+            cloud=step.cloud,
+            kind=step.kind,
+            role=step.role,
+            state="applying",
+            fields=step.model_dump(mode="json"),
+            superseded=False,
+            doubts=[],
+            begun_at=self.ledger.db.clock,
+        )
+        with self._fence.write() as connection:
+            connection.execute(self.ledger.db.insert(scopes).values(scope).on_conflict_do_nothing())
+            connection.execute(record)
+        return self.read(name)
+
+    def read(self, name: str) -> StepRow:
+        return next(row for row in self.all() if row.name == name)
+
+    def update(self, name: str, **values: Any) -> None:
+        with self._fence.write() as connection:
+            connection.execute(steps.update().where(steps.c.name == name).values(values))
+
+    def stands(self, row: StepRow, outputs: dict[str, Any]) -> None:
+        """The step is as asked. An earlier generation hands over its place and its owner."""
+        peers = (other for other in self.present() if other.role == row.role)
+        older = next((p for p in peers if p.name != row.name and not p.superseded), None)
+        done = {"state": "standing", "outputs": outputs, "previous": None, "doubts": []}
+        with self._fence.write() as connection:
+            if older:
+                done["run_id"] = older.run_id
+                retire = steps.update().where(steps.c.name == older.name).values(superseded=True)
+                connection.execute(retire)
+            connection.execute(steps.update().where(steps.c.name == row.name).values(done))
+
+    def hand_to_environment(self) -> None:
+        """What a run has kept is no longer its own to undo, even if it is resumed."""
+        ours = steps.c.environment == self.environment_id
+        with self._fence.write() as connection:
+            connection.execute(steps.update().where(ours).values(run_id=""))
+
+    def doubt(self, name: str, keys: Iterable[Key]) -> None:
+        known = self.read(name).doubts
+        self.update(name, doubts=known + [list(key) for key in keys if list(key) not in known])
+
+    def resolve(self, name: str, keys: Iterable[Key]) -> None:
+        """These creates have a known end now."""
+        found = [list(key) for key in keys]
+        known = self.read(name).doubts
+        if any(key in found for key in known):
+            self.update(name, doubts=[key for key in known if key not in found])
+
+    def charge(
+        self, row: StepRow, run_id: str, usd_hour: float | None, machines: int | None
+    ) -> None:
+        """From now on the step bills this run so. `machines` None keeps the present number."""
+        running = (charges.c.step == row.name) & charges.c.ended_at.is_(None)
+        with self._fence.write() as connection:
+            last = connection.execute(charges.select().where(running)).first()
+            if machines is None:
+                machines = last.machines if last else self.restore(row).machines
+            if last and (last.run_id, last.usd_hour, last.machines) == (run_id, usd_hour, machines):
+                return
+            self._close_charge(connection, row.name)
+            values = {"run_id": run_id, "step": row.name, "cloud": row.cloud, "usd_hour": usd_hour}
+            clock = self.ledger.db.clock
+            connection.execute(
+                charges.insert().values(**values, machines=machines, started_at=clock)
+            )
+
+    def refund(self, name: str) -> None:
+        """The cloud refused the step, so it never billed."""
+        with self._fence.write() as connection:
+            connection.execute(charges.delete().where(charges.c.step == name))
+
+    def gone(self, name: str) -> None:
+        with self._fence.write() as connection:
+            connection.execute(steps.update().where(steps.c.name == name).values(state="gone"))
+            self._close_charge(connection, name)
+
+    def _close_charge(self, connection: sql.Connection, name: str) -> None:
+        running = (charges.c.step == name) & charges.c.ended_at.is_(None)
+        connection.execute(charges.update().where(running).values(ended_at=self.ledger.db.clock))

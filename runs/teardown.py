@@ -1,0 +1,115 @@
+"""Destroys steps, and asks the cloud what is left. Pulumi's word is never the last."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ..infra.errors import CloudError, TransientError
+from ..infra.inventory import Inventory, Resource
+from .records import StepRow
+from .retries import retrying
+from .steps import Steps, name_prefix
+
+
+def destroy_step(steps: Steps, row: StepRow) -> None:
+    step = steps.restore(row)
+    world = steps.ledger.world
+    stack = steps.stack(row.name, step)
+    steps.update(row.name, state="destroying")
+    if row.state != "standing":
+        known = stack.mend(partial(steps.doubt, row.name)).ids
+        steps.resolve(row.name, known)
+        # What the stack does not know of was made last, and may hold the rest in place.
+        _sweep(steps, row, lambda found: known.get(found.key) != found.id)
+    if step.vanished(world):
+        stack.forget()
+    else:
+        step.before_destroy(row.name, world)
+        try:
+            stack.destroy()
+        except TransientError:
+            raise
+        except CloudError:
+            # A lost passphrase or a broken state must not keep a machine alive.
+            _sweep(steps, row, lambda _: True)
+            if _listed(steps, row):
+                raise
+            stack.forget()
+    steps.gone(row.name)
+
+
+def tear_down(steps: Steps, rows: Sequence[StepRow], *, whole: bool) -> list[str]:
+    """Destroy these steps in reverse, and return what may still stand. Empty means clean.
+
+    `rows` may hold steps that are gone: the listing covers them too. With `whole`, it also
+    covers anything else that carries the environment's label.
+    """
+    world = steps.ledger.world
+    failures: list[str] = []
+    for row in reversed([row for row in rows if row.state != "gone"]):
+        step = steps.restore(row)
+        if failures and step.reusable:
+            continue  # what failed to go still uses it
+        try:
+            retrying(world, lambda name=row.name: destroy_step(steps, steps.read(name)))
+        except CloudError as error:
+            failures.append(f"Could not destroy the {step.title} ({row.name}): {error}")
+    return _confirm(steps, rows, whole=whole, sweep=not failures) + failures + _doubts(steps, rows)
+
+
+def _confirm(steps: Steps, rows: Sequence[StepRow], *, whole: bool, sweep: bool) -> list[str]:
+    def is_ours(found: Resource) -> bool:
+        if found.installation not in (None, steps.ledger.installation):
+            return False
+        if whole:
+            prefix = name_prefix(steps.environment_id)
+            return found.environment == steps.environment_id or found.named_after(prefix)
+        return any(found.named_after(row.name) for row in rows)
+
+    def leftovers(inventory: Inventory) -> list[Resource]:
+        left = [found for found in inventory.resources() if is_ours(found)]
+        if not left or not sweep:
+            return left
+        for found in left:
+            inventory.delete(found)
+            for row in rows:
+                steps.resolve(row.name, [found.key])
+        return [found for found in inventory.resources() if is_ours(found)]
+
+    restored = [steps.restore(row) for row in rows]
+    places = {(step.cloud, json.dumps(step.scope, sort_keys=True)): step for step in restored}
+    standing: list[str] = []
+    for (cloud, scope), step in reversed(places.items()):
+        try:
+            left = retrying(steps.ledger.world, lambda step=step: leftovers(steps.inventory(step)))
+            standing += map(str, left)
+        except CloudError as error:
+            standing.append(f"Could not confirm that {cloud} {scope} is empty: {error}")
+    return standing
+
+
+def _doubts(steps: Steps, rows: Sequence[StepRow]) -> list[str]:
+    now = steps.ledger.db.now()
+    doubts: list[str] = []
+    for row in (steps.read(row.name) for row in rows):
+        wait = row.begun_at + steps.restore(row).timeout - now
+        doubts += [
+            f"{kind.rpartition(':')[2]} {name} may yet appear: its create was cut off. "
+            f"That is settled in {wait / 60:.0f} min at most."
+            for kind, name in row.doubts
+            if wait > 0
+        ]
+    return doubts
+
+
+def _listed(steps: Steps, row: StepRow) -> list[Resource]:
+    listing = steps.inventory(steps.restore(row)).resources()
+    return [found for found in listing if found.named_after(row.name)]
+
+
+def _sweep(steps: Steps, row: StepRow, chosen: Callable[[Resource], bool]) -> None:
+    """Delete, without Pulumi, the chosen resources that bear the step's name."""
+    strays = [found for found in _listed(steps, row) if chosen(found)]
+    for found in strays:
+        steps.inventory(steps.restore(row)).delete(found)
+        steps.resolve(row.name, [found.key])
