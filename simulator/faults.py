@@ -38,6 +38,8 @@ class Faults:
     def __init__(self, extra_kinds: Iterable[str] = ()) -> None:
         self.kinds = [*KINDS, *extra_kinds]
         self._faults: list[Fault] = []
+        # The last one that struck, for a refusal whose words depend on its aim.
+        self.latest: Fault | None = None
 
     def add(
         self,
@@ -60,11 +62,15 @@ class Faults:
 
     def take(self, kind: str, places: Iterable[str]) -> Fault | None:
         """The fault that strikes this call, if any. It uses up one of the fault's `times`."""
-        places = list(places)
-        fault = next((f for f in self._faults if f.applies(kind, places)), None)
-        if fault and fault.times is not None:
-            fault.times -= 1
+        if fault := self.peek(kind, places):
+            self.latest = fault
+            if fault.times is not None:
+                fault.times -= 1
         return fault
+
+    def peek(self, kind: str, places: Iterable[str]) -> Fault | None:
+        places = list(places)
+        return next((fault for fault in self._faults if fault.applies(kind, places)), None)
 
     def clear(self) -> None:
         for fault in self._faults:

@@ -31,7 +31,7 @@ class Call:
     type: str = ""
     # The resource's name in the Pulumi program.
     name: str = ""
-    # For an update: the inputs in Pulumi's state, which may lag behind the cloud.
+    # For a check or an update: the inputs in Pulumi's state, which may lag behind the cloud.
     old_inputs: Json = field(default_factory=dict)
 
 
@@ -57,6 +57,9 @@ class Handler:
     def __init__(self, world: "World") -> None:
         self.world = world
         self.store = world.store
+
+    def fill(self, call: Call) -> None:
+        """Adds the inputs that the provider chooses, such as a name, to `call.inputs`."""
 
     def check(self, call: Call) -> None:
         """The provider's own validation. A preview skips it while an input is unknown."""

@@ -108,6 +108,8 @@ class ProviderServer(grpc.GenericRpcHandler):
     def _check(self, request: Any, peer: str) -> Json:
         call = self._call(request, peer, request.news)
         handler = self._world.handler(call.type)
+        call.old_inputs = _plain(request.olds)
+        handler.fill(call)
         if not _has_unknown(call.inputs):
             handler.check(call)
         return {"inputs": _struct(call.inputs)}

@@ -1,5 +1,3 @@
 """Every service that the simulator plays, as "module:Plugin class" below this package."""
 
-PLUGINS: tuple[str, ...] = (
-    # One line a service.
-)
+PLUGINS: tuple[str, ...] = ("gcp.plugin:Gcp",)

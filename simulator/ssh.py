@@ -198,7 +198,7 @@ class _Login(asyncssh.SSHServer):
 
 
 class _Stream:
-    """One end of a pipe or terminal. asyncio's pipe transports would read ahead, and hide a close."""
+    """One end of a pipe or a terminal, without blocking the loop."""
 
     def __init__(self, fd: int) -> None:
         self.fd = fd

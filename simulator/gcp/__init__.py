@@ -1,0 +1,1 @@
+"""Compute Engine and the parts of IAM that a VM needs."""

@@ -1,0 +1,86 @@
+"""Service accounts, and their roles on buckets."""
+
+import random
+import re
+
+from ..errors import CloudError
+from ..plugin import Call, Handler
+from ..store import Json, Resource
+from . import base, words
+
+
+class Account(Handler):
+    type = base.ACCOUNT
+    replace_on = ("accountId", "project")
+
+    def check(self, call: Call) -> None:
+        base.require(call.inputs, "accountId")
+        pattern, name = r"[a-z](?:[-a-z0-9]{4,28}[a-z0-9])", call.inputs["accountId"]
+        if not re.fullmatch(pattern, name):
+            raise CloudError(f'"account_id" ("{name}") doesn\'t match regexp "^{pattern}$"')
+        for field, most in (("displayName", 100), ("description", 256)):
+            if len(call.inputs.get(field, "").encode()) > most:
+                raise CloudError(f"expected length of {field} to be in the range (0 - {most})")
+
+    def identify(self, call: Call) -> Resource:
+        project, name = base.setting(call, "project"), call.inputs["accountId"]
+        email = f"{name}@{project}.iam.gserviceaccount.com"
+        id = f"projects/{project}/serviceAccounts/{email}"
+        outputs = {
+            "name": id,
+            "email": email,
+            "member": f"serviceAccount:{email}",
+            "project": project,
+            "uniqueId": str(random.randrange(10**20, 2 * 10**20)),
+        }
+        return Resource(self.type, id, name, outputs=outputs)
+
+    def validate(self, resource: Resource, call: Call) -> None:
+        if self.store.get(self.type, resource.id):
+            project = f"projects/{base.project_of(resource)}"
+            text = f"Service account {resource.name} already exists within project {project}."
+            raise words.GoogleError(text, 409, "alreadyExists")
+
+    def create(self, resource: Resource, call: Call) -> None:
+        self.store.section("gcp-deleted").pop(resource.outputs["email"], None)
+
+    def delete(self, resource: Resource) -> None:
+        self.store.section("gcp-deleted")[resource.outputs["email"]] = True
+        # A deleted account's bindings grant nothing, and Google purges them.
+        for binding in self.store.all(BucketMember.type):
+            if binding.inputs["member"] == resource.outputs["member"]:
+                self.store.remove(binding)
+
+
+class BucketMember(Handler):
+    type = "gcp:storage/bucketIAMMember:BucketIAMMember"
+    replace_on = ("*",)
+
+    def check(self, call: Call) -> None:
+        base.require(call.inputs, "bucket", "role", "member")
+
+    def identify(self, call: Call) -> Resource:
+        inputs = call.inputs
+        parts = ["b", inputs["bucket"].removeprefix("b/"), inputs["role"], inputs["member"]]
+        if title := inputs.get("condition", {}).get("title"):
+            parts.append(title)
+        return Resource(self.type, "/".join(parts), call.name, outputs={"etag": "CAE="})
+
+    def validate(self, resource: Resource, call: Call) -> None:
+        role, member = call.inputs["role"], call.inputs["member"]
+        if not re.fullmatch(r"roles/(storage\.\w+)|(projects|organizations)/.+/roles/.+", role):
+            raise words.bad_request(f"Role {role} is not supported for this resource.")
+        kind, _, who = member.partition(":")
+        if not who and kind not in ("allUsers", "allAuthenticatedUsers"):
+            raise CloudError(f'invalid value "{member}" for member: it needs a type prefix')
+        if who in self.store.section("gcp-deleted"):
+            raise words.bad_request(f"Service account {who} does not exist.")
+        # Granting a role twice is no error.
+        if granted := self.store.get(self.type, resource.id):
+            self.store.remove(granted)
+
+
+def account_view(account: Resource) -> Json:
+    shown = {key: account.outputs[key] for key in ("name", "email", "uniqueId")}
+    given = {key: account.inputs.get(key) for key in ("displayName", "description")}
+    return shown | {"projectId": base.project_of(account)} | {k: v for k, v in given.items() if v}

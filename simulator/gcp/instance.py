@@ -1,0 +1,287 @@
+"""VM instances: each one that runs is a simulated machine."""
+
+import time
+from typing import TYPE_CHECKING
+
+from ..errors import CloudError
+from ..faults import COMPUTE_FAULTS
+from ..machines import Machine
+from ..plugin import Call, Plugin, changed_paths
+from ..store import Json, Resource
+from . import base, hardware, operations, rules, words
+from .base import LINK, ComputeHandler
+from .disk import checked_disk
+from .hardware import MachineType
+from .network import network_of
+
+if TYPE_CHECKING:
+    from ..world import World
+
+
+class Instance(ComputeHandler):
+    type, scope, collection, kind = base.INSTANCE, "zones", "instances", "instance"
+    required = ("machineType", "bootDisk", "networkInterfaces")
+    takes_labels = True
+    faults = COMPUTE_FAULTS
+    write_only = ("allowStoppingForUpdate", "desiredStatus")
+    replace_on = (
+        *("name", "project", "zone", "hostname", "guestAccelerators", "metadataStartupScript"),
+        *("bootDisk.source", "bootDisk.initializeParams", "bootDisk.deviceName"),
+        *("scheduling.terminationTime", "scheduling.maxRunDuration"),
+        *("scheduling.provisioningModel", "scheduling.preemptible"),
+        *("scheduling.onInstanceStopAction", "networkInterfaces.nicType"),
+    )
+
+    def __init__(self, world: "World", plugin: Plugin) -> None:
+        super().__init__(world)
+        self._plugin = plugin
+        self._machines = world.machines
+
+    def check(self, call: Call) -> None:
+        super().check(call)
+        rules.check_schema(call.inputs)
+
+    def admit(self, resource: Resource, inputs: Json) -> None:
+        data = resource.data
+        data["disk"], data["diskType"] = self._admit_disk(resource, inputs["bootDisk"])
+        data["hardware"] = vars(self._hardware(resource, inputs))
+        data["machineType"] = inputs["machineType"]
+        rules.deadline(inputs.get("scheduling", {}))
+        self._admit_network(resource, inputs)
+        email = inputs.get("serviceAccount", {}).get("email")
+        if email in self.store.section("gcp-deleted"):
+            raise words.bad_request(f"Service account {email} does not exist.")
+
+    def create(self, resource: Resource, call: Call) -> None:
+        if parameters := call.inputs["bootDisk"].get("initializeParams"):
+            self._create_disk(resource, parameters)
+        kind = hardware_of(resource)
+        gpu = hardware.GPUS.get(kind.gpu)
+        machine = Machine(
+            id=resource.id,
+            name=resource.name,
+            places=resource.places,
+            keys=_keys(call.inputs),
+            disk=resource.data["disk"],
+            public=_is_public(call.inputs),
+            gpu_model=gpu.model if gpu else "",
+            gpu_count=kind.gpu_count,
+            gpu_memory=gpu.memory_mib if gpu else 0,
+            has_startup_script="startup-script" in rules.metadata_of(call.inputs),
+        )
+        resource.data["deadline"] = rules.deadline(call.inputs.get("scheduling", {}))
+        resource.data["started"] = resource.data["booted"] = time.time()
+        self._machines.boot(machine, self._plugin)
+        if call.inputs.get("desiredStatus") == "TERMINATED":
+            self.stop(resource)
+        operations.record(self.store, resource, "insert")
+        resource.phase = "ready"
+        super().create(resource, call)
+
+    def read(self, resource: Resource) -> Json:
+        shown = self.details(resource)
+        nic = shown["networkInterfaces"][0]
+        access = [{"natIp": entry.get("natIP", "")} for entry in nic.get("accessConfigs", [])]
+        interface = {"networkIp": nic.get("networkIP", ""), "accessConfigs": access}
+        resource.outputs |= {
+            "instanceId": resource.data["number"],
+            "currentStatus": shown["status"],
+            "networkInterfaces": [interface | {"name": "nic0", "network": nic["network"]}],
+            "bootDisk": {"source": LINK + resource.data["disk"]},
+            "effectiveLabels": resource.labels,
+        }
+        return resource.inputs | {"machineType": resource.data["machineType"]}
+
+    def drift(self, resource: Resource, known: Json) -> Json:
+        return {"desiredStatus": self.status(resource)} if known.get("desiredStatus") else {}
+
+    def update(self, resource: Resource, call: Call) -> None:
+        # As the provider does, this acts on what differs from Pulumi's state, not from the cloud.
+        changed = {path.split(".")[0] for path in changed_paths(call.old_inputs, call.inputs)}
+        machine, desired = self._machine(resource), call.inputs.get("desiredStatus")
+        self.relabel(resource, call)
+        self._admit_network(resource, call.inputs)
+        machine.keys, machine.public = _keys(call.inputs), _is_public(call.inputs)
+        if changed & {"machineType", "serviceAccount"}:
+            self._update_stopped(resource, call, resize="machineType" in changed)
+        elif "desiredStatus" in changed and desired:
+            (self.start if desired == "RUNNING" else self.stop)(resource)
+        self.read(resource)
+
+    def delete(self, resource: Resource) -> None:
+        if resource.inputs.get("deletionProtection"):
+            raise words.bad_request(f"Resource '{resource.id}' is protected against deletion.")
+        self._remove(resource)
+
+    def start(self, resource: Resource) -> None:
+        machine = self._machine(resource)
+        if machine.running:
+            return
+        deadline = rules.deadline(resource.inputs.get("scheduling", {}))
+        for kind in ("quota", "stockout"):
+            if self.world.faults.take(kind, resource.places):
+                raise self._plugin.refusal(kind, resource)
+        resource.data |= {"deadline": deadline, "started": time.time()}
+        self._machines.start(machine)
+
+    def stop(self, resource: Resource) -> None:
+        self._machines.stop(self._machine(resource))
+        resource.data |= {"deadline": None, "stopped": time.time()}
+
+    def terminate(self, resource: Resource, operation: str) -> None:
+        """The cloud's own doing: a preemption, or the end of the run time."""
+        operations.record(self.store, resource, operation)
+        if resource.inputs.get("scheduling", {}).get("instanceTerminationAction") == "DELETE":
+            self._remove(resource)
+        else:
+            self.stop(resource)
+
+    def status(self, resource: Resource) -> str:
+        machine = self._machines.get(resource.id)
+        steady = "RUNNING" if machine and machine.running else "TERMINATED"
+        return {"creating": "PROVISIONING", "deleting": "STOPPING"}.get(resource.phase, steady)
+
+    def details(self, resource: Resource) -> Json:
+        inputs, data, kind = resource.inputs, resource.data, hardware_of(resource)
+        zone = LINK + resource.id.rsplit("/", 2)[0]
+        items = [{"key": key, "value": value} for key, value in rules.metadata_of(inputs).items()]
+        gpus = {"acceleratorType": f"{zone}/acceleratorTypes/{kind.gpu}"}
+        boot = {"boot": True, "autoDelete": inputs["bootDisk"].get("autoDelete", True)}
+        return {
+            "status": self.status(resource),
+            "machineType": f"{zone}/machineTypes/{data['machineType'].rpartition('/')[2]}",
+            "guestAccelerators": [gpus | {"acceleratorCount": kind.gpu_count}] if kind.gpu else [],
+            "networkInterfaces": [self._interface(resource)],
+            "disks": [boot | {"source": LINK + data["disk"], "type": "PERSISTENT"}],
+            "metadata": {"kind": "compute#metadata", "items": items},
+            "tags": {"items": inputs["tags"]} if inputs.get("tags") else {},
+            "scheduling": _scheduling(inputs),
+            "serviceAccounts": [inputs["serviceAccount"]] if "serviceAccount" in inputs else [],
+            "lastStartTimestamp": data.get("started") and base.timestamp(data["started"]),
+            "lastStopTimestamp": data.get("stopped") and base.timestamp(data["stopped"]),
+        }
+
+    def _interface(self, resource: Resource) -> Json:
+        machine, data = self._machines.get(resource.id), resource.data
+        nic: Json = {"name": "nic0", "network": LINK + data["network"]}
+        if data["subnetwork"]:
+            nic["subnetwork"] = LINK + data["subnetwork"]
+        if machine:
+            nic["networkIP"] = machine.private_ip
+        if _is_public(resource.inputs):
+            address = {"natIP": machine.public_ip} if machine and machine.public_ip else {}
+            nic["accessConfigs"] = [{"type": "ONE_TO_ONE_NAT", "name": "external-nat"} | address]
+        return nic
+
+    def _update_stopped(self, resource: Resource, call: Call, resize: bool) -> None:
+        machine, desired = self._machine(resource), call.inputs.get("desiredStatus")
+        restart = desired == "RUNNING" or (machine.running and desired != "TERMINATED")
+        if machine.running and restart and not call.inputs.get("allowStoppingForUpdate"):
+            raise CloudError(
+                "Changing the machine_type or service_account on a started instance requires "
+                "stopping it. To acknowledge this, please set allow_stopping_for_update = true."
+            )
+        self.stop(resource)
+        if resize:
+            old, new = hardware_of(resource), self._hardware(resource, call.inputs)
+            if new.name != old.name:
+                rules.check_resize(old, new)
+            resource.data |= {"hardware": vars(new), "machineType": call.inputs["machineType"]}
+            resource.inputs = resource.inputs | {"machineType": call.inputs["machineType"]}
+            machine.gpu_count = new.gpu_count
+            if gpu := hardware.GPUS.get(new.gpu):
+                machine.gpu_model, machine.gpu_memory = gpu.model, gpu.memory_mib
+        if restart:
+            self.start(resource)
+
+    def _hardware(self, resource: Resource, inputs: Json) -> MachineType:
+        project, disk_type = base.project_of(resource), resource.data["diskType"]
+        return rules.checked_machine(inputs, project, resource.location, disk_type)
+
+    def _admit_disk(self, resource: Resource, boot: Json) -> tuple[str, str]:
+        if parameters := boot.get("initializeParams"):
+            id = resource.id.replace("/instances/", "/disks/")
+            if self.store.get(base.DISK, id):
+                raise words.already_exists(id)
+            base.require(parameters, "image")
+            base.check_labels(parameters.get("labels", {}))
+            return id, checked_disk(parameters)["type"]
+        base.require(boot, "source")
+        id = self.refer(resource, boot["source"], "disks")
+        if not (disk := self.store.get(base.DISK, id)):
+            raise words.not_found(id)
+        if disk.location != resource.location:
+            why = "The disk must be in the same zone as the instance."
+            raise words.invalid("resource.disks[0].source", id, why)
+        if users := self.users(disk):
+            raise words.in_use("disk", id, users[0].id)
+        return id, disk.outputs["type"]
+
+    def _admit_network(self, resource: Resource, inputs: Json) -> None:
+        nic = inputs["networkInterfaces"][0]
+        field = "resource.networkInterfaces[0].subnetwork"
+        network = nic.get("network") and self.refer(resource, nic["network"], "networks")
+        subnet = nic.get("subnetwork") and self.refer(resource, nic["subnetwork"], "subnetworks")
+        if subnet:
+            if f"/regions/{resource.region}/" not in subnet:
+                why = "The subnetwork must be in the same region as the instance."
+                raise words.invalid(field, subnet, why)
+            home = network_of(self.store, subnet)
+            if network and network != home and self.store.get(base.SUBNETWORK, subnet):
+                raise words.invalid(field, subnet, "The subnetwork is not in the given network.")
+            network = network or home
+        elif not network:
+            raise CloudError("exactly one of network or subnetwork must be provided")
+        elif (made := self.store.get(base.NETWORK, network)) and not made.inputs.get(
+            "autoCreateSubnetworks", True
+        ):
+            raise words.invalid(field, "", "Subnetwork should be specified for custom subnetmode")
+        uses = [id for id in (resource.data["disk"], subnet, network) if id]
+        resource.data |= {"network": network, "subnetwork": subnet, "uses": uses}
+
+    def _create_disk(self, instance: Resource, parameters: Json) -> None:
+        disk = Resource(base.DISK, instance.data["disk"], instance.name, instance.location)
+        disk.region, disk.labels = instance.region, parameters.get("labels", {})
+        disk.outputs = checked_disk(parameters)
+        self.store.section("gcp-deleted").pop(disk.id, None)
+        self.store.add(disk)
+
+    def _remove(self, resource: Resource) -> None:
+        keep_disk = not resource.inputs["bootDisk"].get("autoDelete", True)
+        if machine := self._machines.get(resource.id):
+            self._machines.destroy(machine, keep_disk)
+        if not keep_disk and (disk := self.store.get(base.DISK, resource.data["disk"])):
+            self.store.remove(disk)
+        self.store.remove(resource)
+
+    def _machine(self, resource: Resource) -> Machine:
+        if machine := self._machines.get(resource.id):
+            return machine
+        text = f"The resource '{resource.id}' is not ready"
+        raise words.GoogleError(text, 400, "resourceNotReady")
+
+
+def hardware_of(instance: Resource) -> MachineType:
+    return MachineType(**instance.data["hardware"])
+
+
+def _is_public(inputs: Json) -> bool:
+    return bool(inputs["networkInterfaces"][0].get("accessConfigs"))
+
+
+def _keys(inputs: Json) -> dict[str, list[str]]:
+    metadata = inputs.get("metadata", {})
+    keys: dict[str, list[str]] = {}
+    if metadata.get("enable-oslogin", "").upper() != "TRUE":
+        for line in metadata.get("ssh-keys", "").splitlines():
+            user, _, key = line.partition(":")
+            keys.setdefault(user, []).append(key)
+    return keys
+
+
+def _scheduling(inputs: Json) -> Json:
+    shown: Json = {"automaticRestart": True, "preemptible": False, "provisioningModel": "STANDARD"}
+    shown |= inputs.get("scheduling", {})
+    if "maxRunDuration" in shown:
+        shown["maxRunDuration"] = {"seconds": str(shown["maxRunDuration"]["seconds"])}
+    return shown

@@ -1,0 +1,152 @@
+"""Compute Engine as a whole: its resource types, its faults, and what it does unasked."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ..errors import CloudError
+from ..machines import Machine
+from ..plugin import Call, Handler, Plugin
+from ..store import Json, Resource
+from ..web import Request, Response, Route
+from . import base, hardware, iam, network, operations, words
+from .disk import Disk
+from .instance import Instance, hardware_of
+from .rest import Api
+
+if TYPE_CHECKING:
+    from ..world import World
+
+_STATUS_NAMES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    409: "ALREADY_EXISTS",
+    503: "UNAVAILABLE",
+}
+
+
+class Gcp(Plugin):
+    provider = "gcp"
+
+    def __init__(self, world: "World") -> None:
+        super().__init__(world)
+        self._vms = Instance(world, self)
+        kinds = (
+            *(network.Network, network.Subnetwork, network.Firewall, network.Router),
+            *(network.RouterNat, network.Address, network.ForwardingRule, Disk),
+        )
+        self._compute = [self._vms, *(kind(world) for kind in kinds)]
+
+    def handlers(self) -> Sequence[Handler]:
+        return [*self._compute, iam.Account(self.world), iam.BucketMember(self.world)]
+
+    def invokes(self) -> dict[str, Callable[[Call], Json]]:
+        return {"gcp:compute/getSubnetwork:getSubnetwork": self._get_subnetwork}
+
+    def routes(self) -> Sequence[Route]:
+        return [
+            *Api(self.world, self._compute, self._vms).routes(),
+            Route("POST", "/_sim/gcp/advance", self._advance),
+        ]
+
+    def refusal(self, kind: str, resource: Resource) -> CloudError:
+        if kind == "stockout":
+            return words.stockout(base.project_of(resource), resource.location)
+        if kind == "quota":
+            return self._over_quota(resource)
+        if kind == "denied":
+            return words.disabled(base.project_of(resource))
+        return words.lost_reply(resource.id) if kind == "lost-reply" else words.unavailable()
+
+    def error_response(self, error: CloudError) -> Response:
+        text = error.text if isinstance(error, words.GoogleError) else error.message
+        body = {
+            "code": error.status,
+            "message": text,
+            "errors": [{"message": text, "domain": "global", "reason": error.code}],
+            "status": _STATUS_NAMES.get(error.status, "UNKNOWN"),
+        }
+        return Response({"error": body}, error.status)
+
+    def tick(self) -> None:
+        for vm in self.store.all(base.INSTANCE):
+            if (deadline := vm.data.get("deadline")) and deadline <= time.time():
+                self._vms.terminate(vm, operations.RUN_TIME_OVER)
+
+    def admits(self, machine: Machine, address: str) -> bool:
+        return network.lets_ssh_in(self.store, self._vm(machine), address == machine.public_ip)
+
+    def preempt(self, machine: Machine) -> None:
+        self._vms.terminate(self._vm(machine), operations.PREEMPTED)
+
+    def powered_off(self, machine: Machine) -> None:
+        operations.record(self.store, self._vm(machine), operations.GUEST_SHUTDOWN)
+        self._vms.stop(self._vm(machine))
+
+    def metadata(self, machine: Machine, request: Request) -> Response:
+        headers = {"Metadata-Flavor": "Google"}
+        if request.headers.get("Metadata-Flavor") != "Google":
+            return Response("Missing required header: Metadata-Flavor", 403, headers)
+        key = request.path.removeprefix("/computeMetadata/v1/")
+        if key != "instance/preempted":
+            vm = self._vm(machine)
+            facts = {
+                "instance/name": vm.name,
+                "instance/id": vm.data["number"],
+                "instance/zone": vm.id.rsplit("/", 2)[0],
+                "project/project-id": base.project_of(vm),
+            }
+            return Response(facts.get(key, "Not Found"), 200 if key in facts else 404, headers)
+        if request.query.get("wait_for_change", "").lower() == "true":
+            # As on Compute Engine, this waits for the next change even if the value is TRUE.
+            seen = request.query.get("last_etag") or _etag(machine)
+            seconds = float(request.query.get("timeout_sec") or "inf")
+            self.world.wait(seconds, lambda: _etag(machine) != seen or not machine.running)
+        value = "TRUE" if machine.preempted else "FALSE"
+        return Response(value, 200, headers | {"ETag": _etag(machine)})
+
+    def _vm(self, machine: Machine) -> Resource:
+        if vm := self.store.get(base.INSTANCE, machine.id):
+            return vm
+        raise words.not_found(machine.id)
+
+    def _over_quota(self, vm: Resource) -> CloudError:
+        gpu, fault = hardware.GPUS.get(hardware_of(vm).gpu), self.world.faults.latest
+        if fault and (fault.where or "").lower() == "gcp":
+            return words.over_quota("GPUS_ALL_REGIONS" if gpu else "CPUS_ALL_REGIONS", None)
+        return words.over_quota(gpu.quota if gpu else "CPUS", vm.region)
+
+    def _get_subnetwork(self, call: Call) -> Json:
+        project = call.inputs.get("project") or call.config.get("project", "")
+        region = call.inputs.get("region") or call.config.get("region", "")
+        reference = call.inputs.get("selfLink") or call.inputs["name"]
+        id = base.resolve(reference, "subnetworks", project, region, "")
+        if id in self.store.section("gcp-deleted"):
+            raise words.not_found(id)
+        subnet = self.store.get(base.SUBNETWORK, id)
+        _, project, _, region, _, name = id.split("/")
+        return {
+            "id": id,
+            "name": name,
+            "project": project,
+            "region": region,
+            "selfLink": base.LINK + id,
+            "network": base.LINK + network.network_of(self.store, id),
+            "ipCidrRange": subnet.inputs["ipCidrRange"] if subnet else "10.128.0.0/20",
+        }
+
+    def _advance(self, request: Request) -> None:
+        """Brings every VM's deadline nearer, as if that many seconds had passed."""
+        seconds = request.json().get("seconds")
+        if not isinstance(seconds, int | float):
+            raise CloudError(f"seconds must be a number, not {seconds!r}.")
+        for vm in self.store.all(base.INSTANCE):
+            if vm.data.get("deadline"):
+                vm.data["deadline"] -= seconds
+        self.tick()
+
+
+def _etag(machine: Machine) -> str:
+    return "9f2c4b1e" if machine.preempted else "3d7a60c5"
