@@ -28,6 +28,29 @@ class Fate(Enum):
     """Deleted by scale-in, its deadline or a person."""
 
 
+@dataclass(frozen=True)
+class Notice:
+    """Where a machine can read that it is about to be taken away."""
+
+    host: str
+    host_variable: str
+    """A variable of the machine that overrides `host`."""
+    path: str
+    headers: dict[str, str]
+    value: str
+    """What the page says once the notice is given."""
+    seconds: float
+    """How long the machine then has."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a machine can do for itself while no worker is attached."""
+
+    power_off_stops_billing: bool = False
+    notice: Notice | None = None
+
+
 class Fleet(Protocol):
     """Every failure is a `CloudError`."""
 
@@ -35,6 +58,9 @@ class Fleet(Protocol):
     def elastic(self) -> bool:
         """Whether members come and go while the job runs."""
         ...
+
+    @property
+    def traits(self) -> Traits: ...
 
     def nodes(self) -> list[Node]:
         """The machines that run and have an address."""

@@ -1,0 +1,75 @@
+"""Checks that need the worker's disk or a bucket, made before anything is created."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from ..infra.world import World
+from ..spec.faults import Fault, SpecError, field_name
+from ..spec.job import is_url
+from ..spec.train import TrainSpec
+from .storage.access import open_place
+from .storage.results import storage_root
+from .supervisor.places import StorageError, amount, check_writable
+from .workdir import scan
+
+# Less than any GPU image takes, so that no disk is refused which could have worked.
+_IMAGE_BYTES = 5 * 1024**3
+
+
+def preflight(spec: TrainSpec, world: World, secrets: Mapping[str, str]) -> list[str]:
+    """Returns notes to show. Raises `SpecError` with every fault found."""
+    faults: list[Fault] = []
+    needed = 0
+    try:
+        needed += scan(spec, world, secrets).size
+    except SpecError as error:
+        faults += error.faults
+    try:
+        check_writable(open_place(storage_root(spec.storage, world), spec, world, secrets))
+    except StorageError as error:
+        faults.append(Fault(f"results cannot be saved there. {error}", field="storage"))
+    for name, location in spec.inputs.items():
+        try:
+            needed += _input_size(location, spec, world, secrets)
+        except StorageError as error:
+            faults.append(Fault(str(error), field=field_name(("inputs", name))))
+    faults += _small_disks(spec, needed)
+    if faults:
+        raise SpecError(faults)
+    return list(_notes(spec, world))
+
+
+def _input_size(location: str, spec: TrainSpec, world: World, secrets: Mapping[str, str]) -> int:
+    sizes = open_place(location, spec, world, secrets).sizes()
+    if not sizes and (is_url(location) or not os.path.isdir(location)):
+        stand_in = world.bucket_stand_in(location) if is_url(location) else None
+        cure = "Check the path."
+        if stand_in and stand_in.folder:
+            cure = f"A rehearsal reads no real bucket: put a sample at {stand_in.folder}."
+        raise StorageError(f"there is nothing at {location}. {cure}")
+    return sum(sizes.values())
+
+
+def _small_disks(spec: TrainSpec, needed: int) -> Iterator[Fault]:
+    for index, entry in enumerate(spec.resources):
+        disk = getattr(entry, "disk_size", None)
+        if disk and needed + _IMAGE_BYTES > disk * 1024**3:
+            yield Fault(
+                f"{disk} GB cannot hold the image and {amount(needed)} of workdir and inputs. "
+                "Raise disk_size.",
+                field=field_name(("resources", index, "disk_size")),
+            )
+
+
+def _notes(spec: TrainSpec, world: World) -> Iterator[str]:
+    urls = [url for url in (spec.storage, *spec.inputs.values()) if url and is_url(url)]
+    for url in dict.fromkeys(urls):
+        if stand_in := world.bucket_stand_in(url):
+            player = stand_in.folder or f"the server at {stand_in.s3_endpoint}"
+            yield f"No real bucket is used: {url} is played by {player}."
+    declared = {*spec.secrets, *spec.envs}
+    if any(url.startswith("s3://") for url in urls) and "AWS_ACCESS_KEY_ID" not in declared:
+        yield (
+            "Machines will reach s3:// without credentials. Unless the bucket is public, "
+            "list AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in secrets."
+        )

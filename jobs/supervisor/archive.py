@@ -1,0 +1,225 @@
+"""Tar streams in bounded memory, several times faster than `tarfile` on small files."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import stat
+import tarfile
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
+
+from .wire import read_exactly
+
+CHUNK = 1 << 20
+_BLOCK = 512
+_LONGEST_NAME = 1 << 16
+
+
+class Entry(NamedTuple):
+    name: str
+    path: str
+    status: os.stat_result
+    link: str | None = None
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.status.st_mode)
+
+    @property
+    def signature(self) -> list[int]:
+        """Differs once the file has been written, replaced or moved."""
+        status = self.status
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+class ArchiveError(Exception):
+    pass
+
+
+def walk(path: str, name: str, links: str = "inside") -> Iterator[Entry]:
+    """The files and folders at `path`, named from `name` on. Sockets and the like are left out.
+
+    `links` says which symlinks stay links: `all`, `none`, or those that point `inside` the
+    tree. The others are replaced by what they point at, which would not exist at the far end.
+    """
+    root = os.path.realpath(path)
+    stack: list[tuple[str, str, tuple[str, ...]]] = [(root, name, ())]
+    while stack:
+        path, here, followed = stack.pop()
+        try:
+            status = os.lstat(path)
+            if stat.S_ISLNK(status.st_mode):
+                target = os.path.realpath(path)
+                if links == "all":
+                    yield Entry(here, path, status, os.readlink(path))
+                elif links == "inside" and not followed and _within(target, root):
+                    yield Entry(here, path, status, os.path.relpath(target, os.path.dirname(path)))
+                elif target not in followed and not _within(path, target):
+                    stack.append((target, here, (*followed, target)))
+            elif stat.S_ISDIR(status.st_mode):
+                children = sorted(os.listdir(path), reverse=True)
+                if here:
+                    yield Entry(here, path, status)
+                prefix = f"{here}/" if here else ""
+                stack += [(f"{path}/{child}", prefix + child, followed) for child in children]
+            elif stat.S_ISREG(status.st_mode):
+                yield Entry(here, path, status)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+
+
+def write(entries: Iterable[Entry], stream: IO[bytes]) -> None:
+    for entry in entries:
+        if entry.link is not None:
+            stream.write(_header(entry, tarfile.SYMTYPE))
+        elif not entry.is_file:
+            stream.write(_header(entry, tarfile.DIRTYPE))
+        else:
+            _write_file(entry, stream)
+    stream.write(bytes(2 * _BLOCK))
+
+
+def extract(stream: IO[bytes], folder: str, *, trusted: bool) -> list[str]:
+    """Unpacks what `write` made, and returns the names of all but the folders.
+
+    Nothing is written outside `folder`, nor through a link. Unless `trusted`, no link may point
+    outside it either, and each file appears whole or not at all.
+    """
+    os.makedirs(folder, exist_ok=True)
+    made, names = {""}, []
+    while (member := _read_header(stream)) is not None:
+        name = checked_name(member.name.rstrip("/"))
+        path = f"{folder}/{name}"
+        if member.isdir():
+            _make_folders(folder, name, made)
+            os.chmod(path, member.mode & 0o777 | 0o700)
+            continue
+        if name in made:
+            raise ArchiveError(f"{name!r} is both a folder and a file")
+        _make_folders(folder, name.rpartition("/")[0], made)
+        if member.issym():
+            if not trusted:
+                _check_link(name, member.linkname)
+            remove(path)
+            os.symlink(member.linkname, path)
+        elif member.isreg():
+            _extract_file(stream, member, path, atomic=not trusted)
+        else:
+            raise ArchiveError(f"{name!r} is not a file, a folder or a symlink")
+        names.append(name)
+    read_exactly(stream, _BLOCK)
+    return names
+
+
+def checked_name(name: str) -> str:
+    if not {"", ".", ".."}.isdisjoint(name.split("/")):
+        raise ArchiveError(f"{name!r} would leave its folder")
+    return name
+
+
+def remove(path: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    else:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(path)
+
+
+def _within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(folder.rstrip("/") + "/")
+
+
+def _header(entry: Entry, kind: bytes, size: int = 0) -> bytes:
+    member = tarfile.TarInfo(entry.name)
+    member.type, member.size, member.linkname = kind, size, entry.link or ""
+    member.mode, member.mtime = entry.status.st_mode & 0o777, int(entry.status.st_mtime)
+    return member.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
+
+
+def _write_file(entry: Entry, stream: IO[bytes]) -> None:
+    try:
+        descriptor = os.open(entry.path, os.O_RDONLY)
+    except FileNotFoundError:
+        return
+    try:
+        left = size = os.fstat(descriptor).st_size
+        stream.write(_header(entry, tarfile.REGTYPE, size))
+        while left:
+            chunk = os.read(descriptor, min(left, CHUNK))
+            if not chunk:
+                raise ArchiveError(f"{entry.name} shrank while it was being read")
+            stream.write(chunk)
+            left -= len(chunk)
+        stream.write(bytes(-size % _BLOCK))
+    finally:
+        os.close(descriptor)
+
+
+def _read_header(stream: IO[bytes]) -> tarfile.TarInfo | None:
+    long = {}
+    while (block := read_exactly(stream, _BLOCK)) != bytes(_BLOCK):
+        try:
+            member = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+        except tarfile.HeaderError as error:
+            raise ArchiveError(f"the archive is damaged: {error}") from error
+        is_name = member.type in (tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+        if member.size < 0 or (is_name and member.size > _LONGEST_NAME):
+            raise ArchiveError("the archive is damaged: a size is out of range")
+        if not is_name:
+            member.name = long.get(tarfile.GNUTYPE_LONGNAME, member.name)
+            member.linkname = long.get(tarfile.GNUTYPE_LONGLINK, member.linkname)
+            return member
+        text = read_exactly(stream, member.size + -member.size % _BLOCK).partition(b"\0")[0]
+        long[member.type] = text.decode("utf-8", "surrogateescape")
+    return None
+
+
+def _make_folders(root: str, name: str, made: set[str]) -> None:
+    if name in made:
+        return
+    _make_folders(root, name.rpartition("/")[0], made)
+    path = f"{root}/{name}"
+    if os.path.islink(path) or not os.path.isdir(path):
+        remove(path)
+        os.makedirs(path, exist_ok=True)
+    made.add(name)
+
+
+def _check_link(name: str, target: str) -> None:
+    # In a normal path `..` can only lead, so no other link can carry this one further up.
+    normal = os.path.normpath(target) == target and not os.path.isabs(target)
+    if not normal or target.split("/").count("..") > name.count("/"):
+        raise ArchiveError(f"the link {name!r} points outside its folder")
+
+
+def _extract_file(stream: IO[bytes], member: tarfile.TarInfo, path: str, atomic: bool) -> None:
+    draft = f"{os.path.dirname(path)}/.ebbtide-partial" if atomic else path
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    try:
+        descriptor = os.open(draft, flags, 0o600)
+    except FileExistsError:
+        remove(draft)
+        descriptor = os.open(draft, flags, 0o600)
+    try:
+        left = member.size
+        while left:
+            chunk = memoryview(read_exactly(stream, min(left, CHUNK)))
+            left -= len(chunk)
+            while chunk:
+                chunk = chunk[os.write(descriptor, chunk) :]
+        read_exactly(stream, -member.size % _BLOCK)
+        os.fchmod(descriptor, member.mode & 0o777 | 0o400)
+        os.utime(descriptor, (member.mtime, member.mtime))
+    except BaseException:
+        os.unlink(draft)
+        raise
+    finally:
+        os.close(descriptor)
+    if atomic:
+        try:
+            os.replace(draft, path)
+        except IsADirectoryError:
+            remove(path)
+            os.replace(draft, path)

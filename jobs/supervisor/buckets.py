@@ -1,0 +1,121 @@
+"""The machine's own traffic with buckets, which needs no worker."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import platform
+import threading
+import time
+import zipfile
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import archive, layout, places, snapshots
+from .places import StorageError
+from .rclone import Bucket, open_bucket
+from .snapshots import Manifest, Snapshots
+from .state import State
+
+# A new service account's permissions take a while to reach the bucket.
+_TRIES = (2, 4, 8, 16, 30, 30)
+
+
+class Buckets:
+    def __init__(self, job: Mapping[str, Any], folder: layout.JobFolder, state: State) -> None:
+        self._job, self._folder, self._state = job, folder, state
+        self.abort = threading.Event()
+
+    def prepare(self, pause: Callable[[float], None]) -> None:
+        """Checks access to storage, then brings the inputs and the last checkpoint."""
+        job = self._job
+        if job["storage"]:
+            self._insist(lambda: places.check_writable(self._open(job["storage"])), pause)
+        for name, address in job["inputs"].items():
+            self._insist(lambda n=name, a=address: self._download(n, self._open(a)), pause)
+        if job["restore"] and not self._folder.get("restored"):
+            self._insist(self._restore, pause)
+
+    def save_snapshot(self, manifest: Manifest) -> None:
+        store = Snapshots(places.checkpoints_of(self._run(), self._job["rank"]))
+        blobs = self._folder.blobs
+        store.save(manifest, lambda names: store.blobs.upload({n: str(blobs / n) for n in names}))
+
+    def save_outputs(self) -> None:
+        files = {
+            entry.name: entry.path
+            for name in self._job["outputs"]
+            for entry in archive.walk(str(layout.workdir() / name), name, links="none")
+            if entry.is_file
+        }
+        places.outputs_of(self._run(), self._job["rank"]).upload(files)
+
+    def save_record(self, result: Mapping[str, Any]) -> None:
+        record = places.record_of(self._run(), self._job["attempt"], self._job["rank"])
+        record.upload({"log": str(self._folder.log)})
+        record.write("result.json", json.dumps(result).encode())
+
+    def _run(self) -> Bucket:
+        return self._open(self._job["storage"])
+
+    def _open(self, address: Mapping[str, Any]) -> Bucket:
+        program = self._job["rclone"]["path"] or install_rclone(self._job["rclone"])
+        return open_bucket(address, program, progress=self._state.note, abort=self.abort)
+
+    def _insist(self, work: Callable[[], None], pause: Callable[[float], None]) -> None:
+        for delay in _TRIES:
+            try:
+                return work()
+            except StorageError as error:
+                pause(0)
+                if delay == _TRIES[0]:
+                    self._state.note(f"Trying again: {error}")
+                pause(delay * self._job["backoff"] / 5)
+        return work()
+
+    def _download(self, name: str, source: Bucket) -> None:
+        if not (sizes := source.sizes()):
+            raise StorageError(f"inputs.{name}: there is nothing at {source.url}.", lasting=True)
+        began = time.monotonic()
+        source.download(str(layout.workdir() / name))
+        size, seconds = places.amount(sum(sizes.values())), time.monotonic() - began
+        self._state.note(f"Copied {source.url} to {name}: {size} in {seconds:.0f} s.")
+
+    def _restore(self) -> None:
+        def unpack(source: Snapshots, manifest: Manifest) -> None:
+            source.blobs.download(str(self._folder.blobs), snapshots.blobs_of(manifest))
+            folder = layout.workdir() / self._job["checkpoints"]
+            snapshots.unpack(manifest, self._folder.blobs, folder)
+
+        runs = map(self._open, self._job["restore"])
+        sources = [Snapshots(places.checkpoints_of(run, self._job["rank"])) for run in runs]
+        if report := snapshots.restore_first(sources, unpack, self._state.warn):
+            self._state.note(report)
+        elif self._job["if_no_snapshot"]:
+            self._state.warn(self._job["if_no_snapshot"])
+
+
+def install_rclone(release: Mapping[str, Any]) -> str:
+    import http.client
+    import urllib.request
+
+    program = layout.base() / f"rclone-{release['version']}"
+    if program.exists():
+        return str(program)
+    if not (download := release["downloads"].get(platform.machine())):
+        raise StorageError(f"ebbtide has no rclone for {platform.machine()}.", lasting=True)
+    try:
+        with urllib.request.urlopen(download["url"], timeout=60) as answer:
+            data = answer.read()
+    except (OSError, http.client.HTTPException) as error:
+        raise StorageError(
+            f"The machine could not download {download['url']}: {error}. "
+            "Buckets need it, so give the subnet a way out to the internet."
+        ) from error
+    if hashlib.sha256(data).hexdigest() != download["sha256"]:
+        raise StorageError(f"{download['url']} does not match its checksum, so it was not run.")
+    with zipfile.ZipFile(io.BytesIO(data)) as files, places.replacing(program) as draft:
+        draft.write_bytes(files.read(next(n for n in files.namelist() if n.endswith("/rclone"))))
+        draft.chmod(0o755)
+    return str(program)

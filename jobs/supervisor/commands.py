@@ -1,0 +1,180 @@
+"""What the worker can ask of a machine. Each is one SSH command, and safe to repeat."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import select
+import sys
+import time
+import traceback
+from collections.abc import Mapping
+from typing import IO, Any
+
+from . import archive, layout, wire
+from .layout import JobFolder
+
+Request = Mapping[str, Any]
+_HEARTBEAT, _SILENCE = 1.0, 300.0
+
+
+def main() -> None:
+    source = open(0, "rb", buffering=archive.CHUNK, closefd=False)  # noqa: SIM115
+    sink = open(1, "wb", buffering=archive.CHUNK, closefd=False)  # noqa: SIM115
+    sink.write(wire.GREETING)
+    # Unbuffered, so that `follow` can wait on the descriptor for what comes next.
+    request = wire.read_json(io.BufferedReader(io.FileIO(0, closefd=False), 1))
+    try:
+        _COMMANDS[sys.argv[1]](request, JobFolder(request["job"]), source, sink)
+        sink.flush()
+    except (OSError, EOFError, archive.ArchiveError) as error:
+        sys.exit(str(error))
+
+
+def probe(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
+    from . import host
+
+    sink.write(wire.json_frame(host.readiness(request["gpus"], request["startup_script"])))
+
+
+def stage(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
+    """Takes two archives: the code, then the inputs."""
+    if folder.get("state"):
+        raise FileExistsError("the job has already started")
+    _retire_other_jobs(folder)
+    workdir, record = layout.workdir(), layout.base() / "uploaded.json"
+    names = archive.extract(source, str(workdir), trusted=True)
+    # On a kept machine, code that the user has deleted goes. What jobs wrote stays.
+    for name in set(layout.read(record) or []) - set(names):
+        path = workdir / name
+        if path.parent.resolve() == workdir.resolve() / os.path.dirname(name):
+            with contextlib.suppress(OSError):
+                path.unlink()
+    layout.write(record, names)
+    archive.extract(source, str(workdir), trusted=True)
+    sink.write(wire.json_frame({}))
+
+
+def restore(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
+    from . import snapshots
+
+    archive.extract(source, str(folder.blobs), trusted=True)
+    try:
+        snapshots.unpack(request["manifest"], folder.blobs, layout.workdir() / request["folder"])
+    except snapshots.DamagedError as error:
+        sink.write(wire.json_frame({"damaged": str(error)}))
+    else:
+        folder.set("restored", True)
+        sink.write(wire.json_frame({"damaged": None}))
+
+
+def follow(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
+    """Starts the supervisor if asked to, then sends the log and the state, and takes orders."""
+    _obey(folder, request["orders"])
+    state = folder.get("state")
+    wanted = state["phase"] != "done" if state else request["start"]
+    if wanted and not folder.supervised():
+        _detach(request["definition"], folder)
+    folder.log.touch()
+    orders = io.BufferedReader(io.FileIO(0, closefd=False), 1)
+    told, told_at, heard_at = None, -_HEARTBEAT, time.monotonic()
+    with folder.log.open("rb", buffering=0) as log:
+        log.seek(request["offset"])
+        while time.monotonic() - heard_at < _SILENCE:
+            # Read in this order, a final state is sure to come with the whole log.
+            alive, state = folder.supervised(), folder.get("state")
+            chunk = log.read(archive.CHUNK) or b""
+            if chunk:
+                sink.write(wire.frame(wire.LOG, chunk))
+            behind = len(chunk) == archive.CHUNK
+            report = {"alive": alive, "state": state, "behind": behind}
+            if report != told or time.monotonic() - told_at > _HEARTBEAT:
+                sink.write(wire.json_frame(report))
+                told, told_at = report, time.monotonic()
+            sink.flush()
+            while select.select([0], [], [], 0 if behind else 0.1)[0]:
+                _obey(folder, wire.read_json(orders))
+                heard_at, behind = time.monotonic(), True
+
+
+def status(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
+    sink.write(wire.json_frame(folder.get("state")))
+
+
+def snapshot(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
+    """Offers the newest manifest, and sends the blobs that the worker then asks for."""
+    sink.write(wire.json_frame(folder.get("snapshot")))
+    sink.flush()
+    digests = wire.read_json(source)
+    paths = {digest: str(folder.blobs / digest) for digest in digests}
+    archive.write((archive.Entry(d, path, os.stat(path)) for d, path in paths.items()), sink)
+
+
+def outputs(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
+    """Sends what has changed since the transfer that the worker names as `after`."""
+    last = folder.get("sent") or {}
+    sent = last["files"] if request["after"] and last.get("id") == request["after"] else {}
+    root = layout.workdir()
+    entries = [e for name in request["paths"] for e in archive.walk(str(root / name), name)]
+    changed = [entry for entry in entries if sent.get(entry.name) != entry.signature]
+    sink.write(wire.json_frame({"bytes": sum(e.status.st_size for e in changed if e.is_file)}))
+    archive.write(changed, sink)
+    with contextlib.suppress(OSError):  # a full disk must not hold the outputs back
+        folder.set("sent", {"id": request["id"], "files": {e.name: e.signature for e in entries}})
+
+
+def _obey(folder: JobFolder, orders: Mapping[str, Any]) -> None:
+    orders = {**orders, "contact": time.monotonic()}
+    if limit := orders.get("limit"):
+        orders["limit"] = {"name": limit["name"], "deadline": time.monotonic() + limit["seconds"]}
+    for key, value in orders.items():
+        with contextlib.suppress(OSError):  # on a full disk the log must still get out
+            folder.set(key, value)
+
+
+def _retire_other_jobs(folder: JobFolder) -> None:
+    """A kept machine may still run the job of a run that died."""
+    others = [JobFolder(path.name) for path in folder.path.parent.iterdir() if path != folder.path]
+    for other in others:
+        other.set("stop", "superseded")
+        while other.supervised():
+            time.sleep(0.1)
+        archive.remove(str(other.path))
+
+
+def _detach(definition: Mapping[str, Any], folder: JobFolder) -> None:
+    """Forks the supervisor, so that the secrets reach it in memory. Returns once it is up."""
+    from .job import Supervisor
+
+    up, signal_up = os.pipe()
+    if child := os.fork():
+        os.close(signal_up)
+        os.read(up, 1)
+        os.waitpid(child, 0)
+        if not folder.get("state") and not folder.supervised():
+            raise ChildProcessError((folder.path / "supervisor.log").read_text()[-2000:])
+        return
+    try:
+        os.setsid()
+        if os.fork() == 0:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            own_log = os.open(
+                folder.path / "supervisor.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND
+            )
+            os.dup2(own_log, 1)
+            os.dup2(own_log, 2)
+            if folder.lock() is not None:
+                supervisor = Supervisor(definition, folder)
+                os.close(signal_up)
+                supervisor.live()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+_COMMANDS = {
+    command.__name__: command
+    for command in (probe, stage, restore, follow, status, snapshot, outputs)
+}

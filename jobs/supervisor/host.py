@@ -1,0 +1,69 @@
+"""The machine itself: whether it is ready, about to be taken, and how it powers off."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+_CLOUD_INIT, _GUEST_AGENT = "cloud-final.service", "google-startup-scripts.service"
+
+
+def readiness(gpus: int, startup_script: bool) -> dict[str, Any]:
+    """`waiting` says what is still missing, if anything."""
+    # Our own start-up steps run under cloud-init, so it is waited for with no user script too.
+    units = [_CLOUD_INIT, _GUEST_AGENT] if startup_script else [_CLOUD_INIT]
+    systemd = os.path.isdir("/run/systemd/system")
+    if systemd and any(unit in _ask("systemctl", "list-jobs", "--full")[1] for unit in units):
+        return {"waiting": "its start-up script has not finished"}
+    if gpus:
+        code, answer = _ask("nvidia-smi", "-L")
+        found = sum(line.startswith("GPU ") for line in answer.splitlines())
+        if code != 0:
+            return {"waiting": f"nvidia-smi fails: {answer.strip()[:300]}"}
+        if found < gpus:
+            return {"waiting": f"nvidia-smi shows {found} of {gpus} GPUs"}
+    failed = systemd and startup_script and _ask("systemctl", "is-failed", *units)[0] == 0
+    return {"waiting": None, "startup_failed": failed}
+
+
+def boot_id() -> str:
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
+
+
+def watch_for_notice(notice: Mapping[str, Any], given: threading.Event) -> None:
+    import http.client
+
+    host = os.environ.get(notice["host_variable"]) or notice["host"]
+    while True:
+        connection = http.client.HTTPConnection(host, timeout=5)
+        with (
+            contextlib.closing(connection),
+            contextlib.suppress(OSError, http.client.HTTPException),
+        ):
+            connection.request("GET", notice["path"], headers=notice["headers"])
+            if connection.getresponse().read(100).strip() == notice["value"].encode():
+                given.set()
+                return
+        time.sleep(0.5)
+
+
+def power_off() -> str | None:
+    """Why it did not work, if it did not."""
+    code, answer = _ask("sudo", "-n", "poweroff")
+    return answer.strip() if code else None
+
+
+def _ask(*command: str) -> tuple[int, str]:
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return 127, str(error)
+    return done.returncode, (done.stdout + done.stderr).decode(errors="replace")

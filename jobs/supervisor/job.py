@@ -1,0 +1,181 @@
+"""The supervisor's life: prepare, set up, run, stop what is left, save, power off."""
+
+from __future__ import annotations
+
+import math
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from . import environment, host, layout
+from .buckets import Buckets
+from .masking import Masker
+from .places import StorageError
+from .processes import Processes
+from .saving import Saver
+from .state import State
+
+_TICK = 0.1
+# The coarse clock of file times, and the time that a signal takes to arrive.
+_SIGNAL_DELAY = 0.005
+
+
+class _InterruptError(Exception):
+    def __init__(self, by: str, reason: str | None = None) -> None:
+        self.by, self.reason = by, reason
+
+
+class Supervisor:
+    def __init__(self, job: Mapping[str, Any], folder: layout.JobFolder) -> None:
+        self._job, self._folder = job, folder
+        masker = Masker(job["secrets"].values())
+        folder.log.touch()
+        self._state = State(folder, masker)
+        self._processes = Processes(folder, masker)
+        self._buckets = Buckets(job, folder, self._state)
+        self._saver = Saver(job, folder, self._state, self._buckets)
+        self._notice, self._shutdown = threading.Event(), threading.Event()
+        self._step: str | None = None
+        self._shell: subprocess.Popen[bytes] | None = None
+
+    def live(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: self._shutdown.set())
+        if notice := self._job["notice"]:
+            watch = threading.Thread(target=host.watch_for_notice, args=(notice, self._notice))
+            watch.daemon = True
+            watch.start()
+        ending = self._state.values.get("ending") or self._wind_up(self._outcome())
+        self._saver.finish(ending)
+        self._state.update(phase="done", save_error=None)
+        if self._job["power_off_after"] is not None:
+            self._power_off_if_abandoned(self._job["power_off_after"])
+
+    def _outcome(self) -> dict[str, Any]:
+        try:
+            if earlier := self._state.earlier:
+                self._step = {"setup": "setup", "run": "run"}.get(earlier["phase"])
+                if earlier["boot"] != host.boot_id():
+                    raise _InterruptError("preempted", "the machine restarted")
+                raise _InterruptError("error", "the job's supervisor was killed")
+            return {"by": "exit", "code": self._work()}
+        except _InterruptError as interrupt:
+            return {"by": interrupt.by, "reason": interrupt.reason}
+        except Exception as error:
+            words = str(error) if isinstance(error, (StorageError, OSError)) else repr(error)
+            return {"by": "error", "reason": self._state.masked(words)}
+
+    def _work(self) -> int:
+        job = self._job
+        self._prepare()
+        variables = {**environment.activate(self._state.warn), **job["envs"], **job["secrets"]}
+        variables.update(job["variables"])
+        if job["setup"] and (code := self._set_up(variables)):
+            return code
+        self._state.update(phase="waiting")
+        while not self._folder.get("go"):
+            self._pause(_TICK)
+        self._saver.begin()
+        return self._execute("run", variables)
+
+    def _prepare(self) -> None:
+        prepared = threading.Event()
+
+        def abort_on_interrupt() -> None:
+            while not prepared.wait(_TICK):
+                if self._interrupt():
+                    self._buckets.abort.set()
+
+        watcher = threading.Thread(target=abort_on_interrupt)
+        watcher.start()
+        try:
+            self._buckets.prepare(self._pause)
+        finally:
+            prepared.set()
+            watcher.join()
+            self._buckets.abort.clear()
+        if self._job["checkpoints"]:
+            (layout.workdir() / self._job["checkpoints"]).mkdir(parents=True, exist_ok=True)
+
+    def _set_up(self, variables: Mapping[str, str]) -> int:
+        record = environment.setup_record()
+        fingerprint = environment.setup_fingerprint(self._job["setup"], self._job["envs"])
+        if layout.read(record) == fingerprint:
+            self._state.note("Skipped setup, which has not changed since it ran on this machine.")
+            return 0
+        record.unlink(missing_ok=True)
+        if (code := self._execute("setup", variables)) == 0:
+            layout.write(record, fingerprint)
+        return code
+
+    def _execute(self, step: str, variables: Mapping[str, str]) -> int:
+        self._pause(0)
+        self._step = step
+        self._state.update(phase=step)
+        self._shell = shell = self._processes.start(step, self._job[step], variables)
+        exited, ticks = threading.Event(), 0
+        threading.Thread(target=lambda: (shell.wait(), exited.set()), daemon=True).start()
+        while not exited.wait(_TICK):
+            self._pause(0)
+            if (ticks := ticks + 1) % 300 == 0:
+                self._processes.living()
+        if shell.returncode and _signalled(shell.returncode):
+            # A shutdown signals the job and the supervisor in no fixed order.
+            self._shutdown.wait(0.5)
+        if shell.returncode or self._shutdown.is_set():
+            self._pause(0)
+        return shell.returncode if shell.returncode >= 0 else 128 - shell.returncode
+
+    def _pause(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while not (interrupt := self._interrupt()):
+            if time.monotonic() >= until:
+                return
+            time.sleep(_TICK)
+        raise interrupt
+
+    def _interrupt(self) -> _InterruptError | None:
+        if self._notice.is_set():
+            return _InterruptError("preempted", "the machine was preempted")
+        if self._shutdown.is_set():
+            return _InterruptError("shutdown", "the machine was shut down")
+        if (limit := self._folder.get("limit")) and time.monotonic() >= limit["deadline"]:
+            return _InterruptError("limit", limit["name"])
+        if why := self._folder.get("stop"):
+            return _InterruptError("stop", why)
+        return None
+
+    def _wind_up(self, outcome: dict[str, Any]) -> dict[str, Any]:
+        self._saver.hold()
+        signalled = time.time()
+        # Half of a preemption's notice is the job's, and half is for the snapshot.
+        hurried = self._job["notice"]["seconds"] / 2 if self._job["notice"] else math.inf
+        gentle = self._processes.end(self._job["stop_timeout"], self._notice, hurried)
+        self._processes.close_log()
+        ending = {"code": None, "reason": None, **outcome, "step": self._step}
+        missing = [n for n in self._job["outputs"] if not (layout.workdir() / n).exists()]
+        if ending["code"] == 0 and missing and self._job["rank"] == 0:
+            self._state.warn(f"The job did not write these outputs: {', '.join(missing)}.")
+        self._state.update(phase="saving", ending=ending)
+        if self._step == "run":
+            code = self._shell.poll() if self._shell else None
+            cut_off = signalled if not gentle or code is None or _signalled(code) else None
+            answered = gentle and outcome["by"] != "exit"
+            recovering = outcome["by"] == "preempted" or outcome.get("reason") == "recovery"
+            survived_to = signalled + _SIGNAL_DELAY if answered else math.inf
+            self._saver.last_snapshot(cut_off, survived_to, recovering)
+        return ending
+
+    def _power_off_if_abandoned(self, grace: float) -> None:
+        ended = time.monotonic()
+        while time.monotonic() < max(ended, self._folder.get("contact") or 0) + grace:
+            if self._shutdown.wait(1) or self._folder.get("stop") == "superseded":
+                return
+        if failure := host.power_off():
+            self._state.warn(f"The machine could not power itself off: {failure}")
+
+
+def _signalled(code: int) -> bool:
+    return not 0 <= code <= 128

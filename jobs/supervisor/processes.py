@@ -1,0 +1,160 @@
+"""The job's processes: starting them, keeping their output, and finding every last one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from .layout import JobFolder, workdir
+from .masking import Masker
+
+MARK = "EBBTIDE_JOB_FOLDER"
+_PR_SET_CHILD_SUBREAPER = 36
+# With a trap, bash outlives a SIGTERM until its command ends, and so reports how that went.
+_WRAPPER = "trap 'exit $?' TERM; . \"$0\""
+
+
+class _Process(NamedTuple):
+    pid: int
+    parent: int
+    session: int
+    zombie: bool
+
+
+class Processes:
+    def __init__(self, folder: JobFolder, masker: Masker) -> None:
+        self._folder, self._masker = folder, masker
+        self._shells: list[subprocess.Popen[bytes]] = []
+        self._source, self._sink = os.pipe()
+        self._over = threading.Event()
+        self._pump = threading.Thread(target=self._keep_log, daemon=True)
+        self._pump.start()
+        _adopt_orphans()
+
+    def start(
+        self, step: str, script: str, variables: Mapping[str, str]
+    ) -> subprocess.Popen[bytes]:
+        path = self._folder.path / step
+        path.write_bytes(script.encode("utf-8", "surrogateescape"))
+        encoded = {k.encode(): v.encode("utf-8", "surrogateescape") for k, v in variables.items()}
+        shell = subprocess.Popen(
+            ["bash", "-eo", "pipefail", "-c", _WRAPPER, str(path)],
+            cwd=workdir(),
+            env={**os.environb, **encoded, MARK.encode(): bytes(self._folder.path)},
+            stdin=subprocess.DEVNULL,
+            stdout=self._sink,
+            stderr=self._sink,
+            start_new_session=True,
+        )
+        self._shells.append(shell)
+        return shell
+
+    def end(self, patience: float, hurry: threading.Event, hurried: float) -> bool:
+        """SIGTERM, then SIGKILL. False if that was needed. `hurry` cuts the wait to `hurried`."""
+        deadline = time.monotonic() + patience
+        _send(self.living(), signal.SIGTERM)
+        while self.living() and time.monotonic() < deadline:
+            if hurry.is_set():
+                deadline = min(deadline, time.monotonic() + hurried)
+            time.sleep(0.05)
+        gentle = not self.living()
+        # A process stuck in a driver never dies, and must not keep the results from being saved.
+        deadline = time.monotonic() + 10
+        while (left := self.living()) and time.monotonic() < deadline:
+            _send(left, signal.SIGKILL)
+            time.sleep(0.05)
+        return gentle
+
+    def living(self) -> list[int]:
+        """Also reaps the orphans that have died."""
+        table, me = list(_table()), os.getpid()
+        shells = {shell.pid for shell in self._shells if shell.poll() is None}
+        sessions = {shell.pid for shell in self._shells}
+        # The supervisor's own helpers stay in its session. The job's processes never are.
+        found = {
+            each.pid
+            for each in table
+            if each.session != os.getsid(0)
+            and (each.parent == me or each.session in sessions or self._marked(each.pid))
+        }
+        while more := {each.pid for each in table if each.parent in found} - found:
+            found |= more
+        for each in table:
+            if each.zombie and each.parent == me and each.pid in found - shells:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(each.pid, os.WNOHANG)
+        return [each.pid for each in table if each.pid in found and not each.zombie]
+
+    def close_log(self) -> None:
+        os.close(self._sink)
+        self._pump.join(5)
+        self._over.set()
+        self._pump.join()
+
+    def _marked(self, pid: int) -> bool:
+        # Finds what an earlier supervisor, since killed, left running.
+        try:
+            variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+        except OSError:
+            return False
+        return os.fsencode(f"{MARK}={self._folder.path}") in variables
+
+    def _keep_log(self) -> None:
+        with self._folder.log.open("ab", buffering=0) as log:
+            while not self._over.is_set():
+                if not select.select([self._source], [], [], 1)[0]:
+                    continue
+                if not (chunk := os.read(self._source, 1 << 20)):
+                    break
+                # On a full disk the pipe is still drained, or the job would hang on a print.
+                with contextlib.suppress(OSError):
+                    log.write(self._masker.feed(chunk))
+            with contextlib.suppress(OSError):
+                log.write(self._masker.finish())
+
+
+def _adopt_orphans() -> None:
+    """Makes a child that detaches itself ours, not init's, so that it can still be found."""
+    if sys.platform == "linux":
+        with contextlib.suppress(ImportError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _table() -> Iterator[_Process]:
+    if sys.platform != "linux":
+        yield from _table_from_ps()
+        return
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+            yield _Process(int(pid), int(fields[1]), int(fields[3]), fields[0] == b"Z")
+
+
+def _table_from_ps() -> Iterator[_Process]:
+    """For a rehearsal on macOS, which has no /proc."""
+    for line in subprocess.check_output(["ps", "-axo", "pid=,ppid=,stat="], text=True).splitlines():
+        pid, parent, status = line.split()
+        with contextlib.suppress(OSError):
+            yield _Process(int(pid), int(parent), os.getsid(int(pid)), status.startswith("Z"))
+
+
+def _send(pids: list[int], number: signal.Signals) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except ProcessLookupError:
+            continue
+        except PermissionError:  # the job started it with sudo
+            with contextlib.suppress(OSError):
+                subprocess.run(["sudo", "-n", "kill", f"-{number:d}", str(pid)], check=False)

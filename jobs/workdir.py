@@ -1,0 +1,223 @@
+"""What is sent to the machines as the job's code."""
+
+import gzip
+import os
+import shutil
+import stat
+import subprocess
+import tarfile
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, cast
+
+from ..infra.world import World
+from ..spec import settings
+from ..spec.faults import Fault, SpecError
+from ..spec.job import GitWorkdir, is_url
+from ..spec.train import TrainSpec
+from . import storage
+from .ignore import Rules, tracked_though_ignored
+from .storage.access import open_place
+from .storage.results import storage_root
+from .supervisor import archive
+from .supervisor.places import amount
+from .supervisor.snapshots import digest_of
+
+
+@dataclass(eq=False)
+class Upload:
+    root: Path
+    """For a git URL or an archive, a temporary folder that lasts as long as this object."""
+    entries: list[archive.Entry] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """Files and symlinks, relative to `root`."""
+    size: int = 0
+    ignored: list[str] = field(default_factory=list)
+    """A folder ends in a slash, and stands for all that it holds."""
+
+    def write(self, stream: IO[bytes]) -> None:
+        """As one uncompressed tar stream, with modes and symlinks."""
+        archive.write(self.entries, stream)
+
+
+def scan(
+    spec: TrainSpec, world: World | None = None, secrets: Mapping[str, str] | None = None
+) -> Upload:
+    """`world` is needed only for an archive in a bucket."""
+    source = spec.workdir
+    if isinstance(source, str) and not is_url(source) and os.path.isdir(source):
+        return _fill(Upload(Path(source).resolve()), spec, apply_rules=True)
+    scratch = Path(tempfile.mkdtemp(prefix="ebbtide-workdir-")).resolve()
+    upload = Upload(scratch / "workdir")
+    weakref.finalize(upload, shutil.rmtree, scratch, ignore_errors=True)
+    upload.root.mkdir()
+    if isinstance(source, GitWorkdir):
+        _clone(source, upload.root)
+        return _fill(upload, spec, apply_rules=True)
+    if is_url(source):
+        if world is None:
+            raise ValueError("a workdir in a bucket needs a world")
+        try:
+            storage.download(source, scratch / "archive", spec, world, secrets or {})
+        except storage.StorageError as error:
+            raise _refusal(str(error)) from error
+    _unpack(scratch / "archive" if is_url(source) else Path(source), upload.root, spec)
+    return _fill(upload, spec, apply_rules=False)
+
+
+def store_archive(spec: TrainSpec, world: World, secrets: Mapping[str, str] | None = None) -> str:
+    """Stores the workdir as it is now, and returns what `workdir` can be set to instead."""
+    upload = scan(spec, world, secrets)
+    root = storage_root(spec.storage, world).rstrip("/")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "archive")
+        with path.open("wb") as file, gzip.GzipFile("", "wb", 3, file, mtime=0) as stream:
+            upload.write(cast(IO[bytes], stream))
+        name = f"{spec.name}-{digest_of(path)[:16]}.tar.gz"
+        try:
+            open_place(f"{root}/workdirs", spec, world, secrets or {}).upload({name: str(path)})
+        except storage.StorageError as error:
+            raise SpecError(Fault(str(error), field="storage")) from error
+    return f"{root}/workdirs/{name}"
+
+
+def _fill(upload: Upload, spec: TrainSpec, apply_rules: bool) -> Upload:
+    largest, shares = spec.max_upload.bytes, Counter[str]()
+    try:
+        for entry in _entries(upload, spec, apply_rules):
+            upload.entries.append(entry)
+            if stat.S_ISDIR(entry.status.st_mode):
+                continue
+            if entry.is_file and not os.access(entry.path, os.R_OK):
+                raise PermissionError(13, "Permission denied", entry.path)
+            size = entry.status.st_size if entry.is_file else 0
+            upload.files.append(entry.name)
+            upload.size += size
+            shares[entry.name.partition("/")[0]] += size
+            if upload.size > largest:
+                name, share = shares.most_common(1)[0]
+                raise _too_large(spec, f" {name} alone holds at least {amount(share)}.")
+            if len(upload.files) > spec.max_upload_files:
+                name, count = Counter(n.partition("/")[0] for n in upload.files).most_common(1)[0]
+                raise _too_many(spec, f" {name} alone holds at least {count:,}.")
+    except OSError as error:
+        raise _refusal(
+            f"cannot read {error.filename}: {error.strerror}. List it in .ebbtideignore."
+        ) from error
+    return upload
+
+
+def _entries(upload: Upload, spec: TrainSpec, apply_rules: bool) -> Iterator[archive.Entry]:
+    root = upload.root
+    # A checkpoint left by a local try would otherwise be taken for the run's own.
+    never = [settings.home(), settings.cache(), settings.simulator_home()]
+    never += [root / spec.checkpoints] if spec.checkpoints else []
+    never += [Path(spec.storage)] if spec.storage and not is_url(spec.storage) else []
+    barred = {str(path.resolve()) for path in never}
+    tracked = tracked_though_ignored(root) if apply_rules else set()
+    stack = [(root, "", Rules.above(root) if apply_rules else Rules(), False)]
+    while stack:
+        folder, prefix, rules, only_tracked = stack.pop()
+        children = sorted(os.scandir(folder), key=lambda child: child.name)
+        if apply_rules:
+            rules = rules.inside(folder, {child.name for child in children})
+        for child in children:
+            name, status = prefix + child.name, child.stat(follow_symlinks=False)
+            is_folder, is_link = stat.S_ISDIR(status.st_mode), stat.S_ISLNK(status.st_mode)
+            ours = rules.we_ignore(child.path, is_folder)
+            by_git = ours is None and (only_tracked or rules.git_ignores(child.path, is_folder))
+            special = not (is_folder or is_link or stat.S_ISREG(status.st_mode))
+            left_out = ours or special or child.name == ".git" or child.path in barred
+            if left_out or (by_git and name not in tracked):
+                upload.ignored.append(name + "/" * is_folder)
+                continue
+            link = os.readlink(child.path) if is_link else None
+            yield archive.Entry(name, child.path, status, link)
+            if is_folder:
+                stack.append((Path(child.path), f"{name}/", rules, by_git))
+
+
+def _clone(source: GitWorkdir, folder: Path) -> None:
+    url = os.path.abspath(source.url) if os.path.exists(source.url) else source.url
+
+    def git(*arguments: str) -> None:
+        quiet = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
+        subprocess.run(
+            ["git", *arguments], cwd=folder, env=quiet, input=b"", capture_output=True, check=True
+        )
+
+    try:
+        git("init", "--quiet")
+        git("remote", "add", "origin", url)
+        try:
+            git("fetch", "--depth=1", "origin", source.ref or "HEAD")
+            git("checkout", "--quiet", "FETCH_HEAD")
+        except subprocess.CalledProcessError:
+            # A short commit id cannot be fetched by name.
+            git("fetch", "--tags", "origin")
+            git("checkout", "--quiet", source.ref or "HEAD", "--")
+        git("submodule", "update", "--init", "--recursive")
+    except FileNotFoundError as error:
+        raise _refusal("a git URL needs git on the worker. Install it.") from error
+    except subprocess.CalledProcessError as error:
+        raise _refusal(
+            f"could not check out {source.ref or 'the default branch'} of {source.url}. Check the "
+            f"URL, the ref and the worker's access. git said: {os.fsdecode(error.stderr).strip()}"
+        ) from error
+
+
+def _unpack(path: Path, folder: Path, spec: TrainSpec) -> None:
+    size = count = 0
+    try:
+        with tarfile.open(path, "r|gz") as members:
+            for member in members:
+                size, count = size + member.size, count + (not member.isdir())
+                if size > spec.max_upload.bytes:
+                    raise _too_large(spec)
+                if count > spec.max_upload_files:
+                    raise _too_many(spec)
+                _unpack_member(members, member, folder)
+    except FileNotFoundError as error:
+        raise _refusal(f"{path} does not exist. Name a folder or a .tar.gz file.") from error
+    except (OSError, EOFError, tarfile.TarError, archive.ArchiveError) as error:
+        raise _refusal(f"{spec.workdir} is not a usable .tar.gz file: {error}.") from error
+
+
+def _unpack_member(members: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    if (name := os.path.normpath(member.name)) == ".":
+        return
+    path = folder / archive.checked_name(name)
+    if path.resolve() != path:
+        raise archive.ArchiveError(f"{name!r} lies behind a symlink")
+    (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+    if member.issym():
+        path.symlink_to(member.linkname)
+    elif member.isreg() and (content := members.extractfile(member)):
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        path.chmod(member.mode & 0o777 | 0o400)
+        os.utime(path, (member.mtime, member.mtime))
+    elif not member.isdir():
+        raise archive.ArchiveError(f"{name!r} is not a file, a folder or a symlink")
+
+
+def _too_large(spec: TrainSpec, detail: str = "") -> SpecError:
+    return _refusal(
+        f"it is larger than max_upload, {spec.max_upload}.{detail} "
+        "List what the job does not need in .ebbtideignore, use inputs, or raise max_upload."
+    )
+
+
+def _too_many(spec: TrainSpec, detail: str = "") -> SpecError:
+    return _refusal(
+        f"it has more files than max_upload_files, {spec.max_upload_files:,}.{detail} "
+        "List what the job does not need in .ebbtideignore, or raise max_upload_files."
+    )
+
+
+def _refusal(message: str) -> SpecError:
+    return SpecError(Fault(message, field="workdir"))
