@@ -16,6 +16,9 @@ from .inventory import Inventory
 from .step import Builder, Scope
 from .world import World
 
+DEADLINE_MARGIN = 3600
+"""Seconds, beyond the limits and `grace`, for creating the machines and collecting from them."""
+
 
 class Candidate(BaseModel):
     """One place to try."""
@@ -57,6 +60,8 @@ class Request(BaseModel):
     """The environment may outlive this run."""
     deadline: float | None
     """Epoch seconds by which this attempt's limits, `grace` and a margin have all passed."""
+    seed_storage: str | None = None
+    """The storage of the run given as `--from`, which the machines must be able to read."""
     floor: int = 0
     """The highest live demand of `scale`, to which an autoscaler's minimum is raised."""
 

@@ -89,6 +89,10 @@ class World(ABC):
         """None means the bucket itself."""
         return None
 
+    def cluster_stand_in(self) -> Path | None:
+        """The kubeconfig of what plays the user's own cluster. None means that cluster itself."""
+        return None
+
     def machine_program(self, package: str, program: str) -> str | None:
         """Where machines already have a conda-forge program. None: they must download it."""
         return None

@@ -10,7 +10,8 @@ from pathlib import Path
 from ..spec import settings
 from . import tools
 from .daemon import Daemon, direct
-from .errors import TransientError
+from .errors import InvalidError, TransientError
+from .files import write_whole
 from .world import Access, BucketStandIn, World
 
 DEFAULT_ECHO_URL = "https://checkip.amazonaws.com"
@@ -88,6 +89,7 @@ class SimulatedWorld(World):
 
     def pulumi_environment(self) -> dict[str, str]:
         providers = self.simulator.ensure()["providers"]
+        self._named_cluster()
         return {
             "PULUMI_DEBUG_PROVIDERS": ",".join(f"{k}:{port}" for k, port in providers.items()),
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
@@ -103,8 +105,25 @@ class SimulatedWorld(World):
         parts = [part for part in path.split("/") if part not in ("", ".", "..")]
         return BucketStandIn(folder=self.simulator.folder.joinpath("buckets", scheme, *parts))
 
+    def cluster_stand_in(self) -> Path:
+        if found := self._named_cluster():
+            return found
+        raise InvalidError(
+            "A rehearsal of serving needs a real cluster. Set EBBTIDE_SIM_KUBECONFIG to its "
+            "kubeconfig; `make cluster` boots one."
+        )
+
     def machine_program(self, package: str, program: str) -> str:
         return str(tools.conda_program(package, program))
+
+    def _named_cluster(self) -> Path | None:
+        """Kept in a file, because the simulator and the guards may be older than the variable."""
+        note = self.simulator.folder / "cluster"
+        known = note.read_text() if note.exists() else None
+        given = settings.child_environment().get("EBBTIDE_SIM_KUBECONFIG")
+        if given and given != known:
+            write_whole(note, given)
+        return Path(found) if (found := given or known) else None
 
 
 def _ask_address(url: str) -> str:

@@ -89,6 +89,8 @@ class Context(Protocol):
     folder: Path
     """The run's own folder on this worker."""
     seed: Seed | None
+    options: Mapping[str, Any]
+    """How the run was started, such as `rollback`."""
     memo: Memo
     """Lasts as long as this attempt."""
     environment_memo: Memo

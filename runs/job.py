@@ -7,7 +7,7 @@ from typing import Any
 
 from ..infra.cloud import MachineCloud, Request
 from ..infra.step import Builder
-from ..jobs.runner import CollectError, Ending, Limit, Log, Memo, PreemptedError, Runner, Seed
+from ..jobs.runner import CollectError, Ending, Limit, Log, Memo, PreemptedError, Runner
 from ..spec.train import TrainSpec
 from . import limits, registry
 from .keys import unlock
@@ -45,7 +45,8 @@ class Job:
         self.site = run.site(self.request)
         self.builder: Builder = self.site
         self.folder = run.world.folder("runs", run.id)
-        self.seed = self._seed()
+        self.seed = run.seed
+        self.options: Mapping[str, Any] = run.row.options
         self.memo: Memo = LedgerMemo(run, f"attempt {run.id} {attempt.number}")
         self.environment_memo: Memo = LedgerMemo(run, f"environment {self.request.environment}")
         self.collected = False
@@ -127,10 +128,6 @@ class Job:
         given = {"outputs": outputs, "endpoint": endpoint}
         if values := {key: value for key, value in given.items() if value is not None}:
             self.run.update(**values)
-
-    def _seed(self) -> Seed | None:
-        earlier = self.run.row.options.get("from_run")
-        return earlier and Seed(earlier, self.run.ledger.run(earlier).spec.get("storage"))
 
 
 def ending_of(attempt: AttemptRow) -> Ending | None:

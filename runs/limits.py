@@ -3,14 +3,12 @@
 import math
 import time
 
+from ..infra.cloud import DEADLINE_MARGIN
 from ..jobs.runner import Limit
 from ..spec.serve import ServeSpec
 from ..spec.train import TrainSpec
 from . import cost
 from .ledger import Ledger
-
-MARGIN = 3600
-"""Seconds, beyond the limits and `grace`, for creating the machines and collecting from them."""
 
 
 def first_limit(
@@ -40,7 +38,7 @@ def seconds_of_budget(
 
 def deadline(limit: Limit | None, spec: TrainSpec | ServeSpec) -> float | None:
     stopping = spec.stop_timeout.seconds if isinstance(spec, TrainSpec) else 0
-    return limit and math.ceil(limit.at + stopping + spec.grace.seconds + MARGIN)
+    return limit and math.ceil(limit.at + stopping + spec.grace.seconds + DEADLINE_MARGIN)
 
 
 def describe(limit: Limit, spec: TrainSpec | ServeSpec) -> str:

@@ -26,6 +26,8 @@ class Options:
     allow_replace: bool = False
     from_run: str | None = None
     """The run whose last checkpoint this one starts from."""
+    rollback: bool = False
+    """Serve the version before the present one."""
 
 
 class FinishedError(Exception):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..infra.cloud import Candidate, Cloud, Request
+from ..infra.cloud import DEADLINE_MARGIN, Candidate, Cloud, Request
 from ..infra.errors import CapacityError, CloudError, QuotaError, TransientError
 from ..infra.inventory import ownership
 from ..jobs.runner import JobError
@@ -119,6 +119,7 @@ class Provisioner:
             public_key=environment.public_key,
             kept=is_kept(spec),
             deadline=limits.deadline(limit, spec),
+            seed_storage=run.seed and run.seed.storage,
         )
         return with_floor(run.ledger, request) or request
 
@@ -132,7 +133,7 @@ class Provisioner:
         row = self._run.row
         # It moves in whole hours, so that the steps of one attempt seldom change for the next.
         waited = max((row.first_machine_at or time.time()) - row.created_at, 0)
-        return row.created_at + (waited // 3600 + 1) * 3600 + span + limits.MARGIN
+        return row.created_at + (waited // 3600 + 1) * 3600 + span + DEADLINE_MARGIN
 
     def _record(self, request: Request) -> AttemptRow:
         run, candidate = self._run, request.candidate

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..infra.cloud import Cloud, Request
+from ..jobs.runner import Seed
 from ..spec.pipeline import Spec
 from ..spec.schema import from_dict
 from . import registry
@@ -59,6 +60,11 @@ class Run:
     def open_attempt(self) -> AttemptRow | None:
         """The attempt whose machines have not been let go."""
         return next((a for a in self.ledger.attempts(self.id) if a.ended_at is None), None)
+
+    @cached_property
+    def seed(self) -> Seed | None:
+        earlier = self.row.options.get("from_run")
+        return earlier and Seed(earlier, self.ledger.run(earlier).spec.get("storage"))
 
     def cloud(self, name: str) -> Cloud:
         return registry.cloud(name, self.world)

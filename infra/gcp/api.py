@@ -1,0 +1,148 @@
+"""Google's REST APIs through google-auth, which loads in a seventh of the client library's time."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import AuthError, CloudError, NoAnswerError, TransientError, classify
+from ..world import World
+from .errors import RULES
+
+if TYPE_CHECKING:
+    from google.auth.credentials import Credentials
+    from google.auth.transport.requests import AuthorizedSession
+
+Json = dict[str, Any]
+
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_OPERATION_TIMEOUT = 1200
+
+
+class GcpApi:
+    """Paths start with the service and its version, as in `compute/v1/projects/P`."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._access = world.access("gcp")
+
+    def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json | None:
+        """The answer, or None for a 404."""
+        import requests
+        from google.auth import exceptions
+
+        try:
+            answer = self._session.request(
+                method, self._url(path), params=query, json=body, timeout=150
+            )
+        except (requests.RequestException, exceptions.TransportError) as error:
+            kind = TransientError if method == "GET" else NoAnswerError
+            raise kind(f"Google Cloud gave no answer: {error}") from error
+        except exceptions.GoogleAuthError as error:
+            raise _auth_failure(error) from error
+        if answer.status_code == 404:
+            return None
+        if not answer.ok:
+            raise classify(_describe(answer.status_code, answer.text), RULES)
+        return answer.json() if answer.content else {}
+
+    def log_in(self) -> None:
+        """Raises unless there are credentials."""
+        from google.auth import exceptions
+
+        try:
+            credentials(self._access.token)
+        except exceptions.GoogleAuthError as error:
+            raise _auth_failure(error) from error
+
+    def get(self, path: str, **query: Any) -> Json | None:
+        return self.call("GET", path, **query)
+
+    def pages(self, path: str, **query: Any) -> Iterator[Json]:
+        """A listing that is not found is no empty listing, and raises."""
+        token = None
+        while True:
+            page = self.get(path, **query, pageToken=token)
+            if page is None:
+                raise AuthError(f"Google Cloud cannot list {path}. Check the project's id.")
+            yield page
+            if not (token := page.get("nextPageToken")):
+                return
+
+    def operate(self, method: str, path: str) -> None:
+        """Call a method of Compute Engine and wait for its operation. A 404 is no fault."""
+        operation = self.call(method, path)
+        give_up = time.monotonic() + _OPERATION_TIMEOUT
+        while operation and operation["status"] != "DONE":
+            if time.monotonic() > give_up:
+                raise NoAnswerError(f"{method} {path} has not finished in {_OPERATION_TIMEOUT} s.")
+            operation = self.call("POST", f"compute/v1/{relative(operation['selfLink'])}/wait")
+        errors = (operation or {}).get("error", {}).get("errors", [])
+        if failures := [e["message"] for e in errors if e.get("code") != "RESOURCE_NOT_FOUND"]:
+            raise classify("\n".join(failures), RULES)
+
+    def _url(self, path: str) -> str:
+        service, _, rest = path.partition("/")
+        # These two repeat the service's name in the path.
+        rest = path if service in ("compute", "storage") else rest
+        if self._access.endpoint:
+            return f"{self._access.endpoint}/{service}/{rest}"
+        return f"https://{service}.googleapis.com/{rest}"
+
+    @cached_property
+    def _session(self) -> "AuthorizedSession":
+        from google.auth.transport.requests import AuthorizedSession
+
+        session = AuthorizedSession(credentials(self._access.token))
+        session.trust_env = self._access.endpoint is None
+        return session
+
+
+def credentials(token: str | None) -> "Credentials":
+    """The credentials that Pulumi's provider would choose, so that both see the same project."""
+    import google.auth
+    from google.auth import impersonated_credentials
+    from google.oauth2.credentials import Credentials as Token
+
+    if token:
+        return Token(token)
+    if given := os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN"):
+        found: Any = Token(given)
+    elif key := os.environ.get("GOOGLE_CREDENTIALS"):
+        try:
+            text = key if key.lstrip().startswith("{") else Path(key).expanduser().read_text()
+            found, _ = google.auth.load_credentials_from_dict(json.loads(text), scopes=_SCOPES)
+        except (OSError, ValueError):
+            # The error's own text could quote the key.
+            raise AuthError("GOOGLE_CREDENTIALS is neither a JSON key nor a key's file.") from None
+    else:
+        found, _ = google.auth.default(scopes=_SCOPES)
+    if account := os.environ.get("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"):
+        return impersonated_credentials.Credentials(found, account, _SCOPES)
+    return found
+
+
+def relative(link: str) -> str:
+    """`projects/P/...` from a resource's full link."""
+    return link[link.index("projects/") :]
+
+
+def _auth_failure(error: Exception) -> CloudError:
+    if getattr(error, "retryable", False):
+        return TransientError(str(error))
+    known = classify(str(error), RULES)
+    return known if isinstance(known, AuthError) else AuthError(str(error))
+
+
+def _describe(status: int, body: str) -> str:
+    """In the provider's form, so that one table of phrases serves both."""
+    try:
+        error = json.loads(body)["error"]
+        details = [*error.get("errors", []), *error.get("details", [])]
+        words = [error["message"], *(found["reason"] for found in details if "reason" in found)]
+    except (ValueError, KeyError, TypeError, AttributeError):
+        words = [body[:300]]
+    return f"googleapi: Error {status}: {', '.join(words)}"

@@ -1,0 +1,223 @@
+"""The Pulumi components of a job on Google Cloud."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any
+
+import pulumi
+import pulumi_gcp as gcp
+
+from . import families
+from .inventory import as_description
+from .steps import USER, Disks, Identity, Machines, Network, NewDisk
+
+_SUBNET_RANGE = "10.213.0.0/20"
+
+
+class GcpComponent(pulumi.ComponentResource):
+    def __init__(self, kind: str, name: str, project: str) -> None:
+        super().__init__(f"ebbtide:gcp:{kind}", name)
+        self._provider = gcp.Provider(
+            name, project=project, opts=pulumi.ResourceOptions(parent=self)
+        )
+
+    def child(self, **options: Any) -> pulumi.ResourceOptions:
+        # Names are fixed, so a replacement cannot stand beside what it replaces.
+        return pulumi.ResourceOptions(
+            parent=self, provider=self._provider, delete_before_replace=True, **options
+        )
+
+    def unlabelled(self, name: str, labels: dict[str, str]) -> dict[str, Any]:
+        """Arguments of a resource that takes no labels, and whose description cannot change."""
+        opts = self.child(ignore_changes=["description"])
+        return {"name": name, "description": as_description(labels), "opts": opts}
+
+    def add_nat(
+        self, name: str, region: str, network: pulumi.Input[str], labels: dict[str, str]
+    ) -> "gcp.compute.RouterNat":
+        """The way out for machines with no public address."""
+        router = gcp.compute.Router(
+            name, region=region, network=network, **self.unlabelled(name, labels)
+        )
+        return gcp.compute.RouterNat(
+            name,
+            name=name,
+            region=region,
+            router=router.name,
+            nat_ip_allocate_option="AUTO_ONLY",
+            source_subnetwork_ip_ranges_to_nat="ALL_SUBNETWORKS_ALL_IP_RANGES",
+            opts=self.child(),
+        )
+
+
+class NetworkComponent(GcpComponent):
+    def __init__(self, name: str, step: Network) -> None:
+        super().__init__("Network", name, step.project)
+        self.subnet: pulumi.Input[str]
+        if step.own:
+            network, self.subnet = step.own.network, step.own.subnet
+        else:
+            network, self.subnet = self._add_network(name, step)
+        gcp.compute.Firewall(
+            f"{name}-ssh",
+            network=network,
+            direction="INGRESS",
+            allows=[{"protocol": "tcp", "ports": ["22"]}],
+            source_ranges=step.ssh_from,
+            target_tags=[name],
+            **self.unlabelled(f"{name}-ssh", step.labels),
+        )
+        if step.between_nodes:
+            gcp.compute.Firewall(
+                f"{name}-nodes",
+                network=network,
+                direction="INGRESS",
+                allows=[{"protocol": protocol} for protocol in ("tcp", "udp", "icmp")],
+                source_tags=[name],
+                target_tags=[name],
+                **self.unlabelled(f"{name}-nodes", step.labels),
+            )
+        self.register_outputs({"subnet": self.subnet})
+
+    def _add_network(self, name: str, step: Network) -> tuple[pulumi.Input[str], pulumi.Input[str]]:
+        network = gcp.compute.Network(
+            name, auto_create_subnetworks=False, **self.unlabelled(name, step.labels)
+        )
+        subnet = gcp.compute.Subnetwork(
+            name,
+            region=step.region,
+            network=network.id,
+            ip_cidr_range=_SUBNET_RANGE,
+            private_ip_google_access=True,
+            **self.unlabelled(name, step.labels),
+        )
+        if step.private:
+            self.add_nat(name, step.region, network.id, step.labels)
+        return network.id, subnet.id
+
+
+class IdentityComponent(GcpComponent):
+    def __init__(self, name: str, step: Identity) -> None:
+        super().__init__("Identity", name, step.project)
+        account = gcp.serviceaccount.Account(
+            name,
+            account_id=name,
+            display_name=name,
+            description=as_description(step.labels),
+            opts=self.child(),
+        )
+        roles = dict.fromkeys(step.reads, "roles/storage.objectViewer")
+        roles |= dict.fromkeys(step.writes, "roles/storage.objectUser")
+        for bucket, role in roles.items():
+            gcp.storage.BucketIAMMember(
+                f"{name}-{hashlib.sha256(bucket.encode()).hexdigest()[:8]}",
+                bucket=bucket,
+                role=role,
+                member=pulumi.Output.concat("serviceAccount:", account.email),
+                opts=self.child(),
+            )
+        self.email = account.email
+        self.register_outputs({"email": self.email})
+
+
+class DisksComponent(GcpComponent):
+    def __init__(self, name: str, step: Disks) -> None:
+        super().__init__("Disks", name, step.project)
+        self.disks = [
+            gcp.compute.Disk(
+                f"{name}-{rank}",
+                name=f"{name}-{rank}",
+                zone=step.zone,
+                image=step.image,
+                size=step.size,
+                type=step.type,
+                labels=step.labels,
+                # A family's newest image moves on, and that must never replace a disk.
+                opts=self.child(ignore_changes=["image"]),
+            ).id
+            for rank in range(step.count)
+        ]
+        self.register_outputs({"disks": self.disks})
+
+
+class MachinesComponent(GcpComponent):
+    def __init__(self, name: str, step: Machines) -> None:
+        super().__init__("Machines", name, step.project)
+        self.names = [self._add(f"{name}-{rank}", rank, step).name for rank in range(step.count)]
+        self.register_outputs({"names": self.names})
+
+    def _add(self, name: str, rank: int, step: Machines) -> "gcp.compute.Instance":
+        interface = gcp.compute.InstanceNetworkInterfaceArgs(
+            subnetwork=step.subnet,
+            nic_type=families.nic_type(step.machine_type),
+            access_configs=None if step.private else [{"network_tier": "PREMIUM"}],
+        )
+        gpus, identity = None, None
+        if step.attached_gpu:
+            gpus = [
+                gcp.compute.InstanceGuestAcceleratorArgs(type=step.attached_gpu, count=step.gpus)
+            ]
+        if step.service_account:
+            identity = gcp.compute.InstanceServiceAccountArgs(
+                email=step.service_account, scopes=["cloud-platform"]
+            )
+        return gcp.compute.Instance(
+            name,
+            name=name,
+            zone=step.zone,
+            machine_type=step.machine_type,
+            boot_disk=_boot_disk(step, rank),
+            network_interfaces=[interface],
+            guest_accelerators=gpus,
+            scheduling=_scheduling(step),
+            service_account=identity,
+            metadata=_metadata(step),
+            labels=step.labels,
+            tags=[step.tag],
+            allow_stopping_for_update=True,
+            # Without this, a machine that a failed resize left stopped would stay so.
+            desired_status="RUNNING" if step.kept else None,
+            opts=self.child(),
+        )
+
+
+def _boot_disk(step: Machines, rank: int) -> "gcp.compute.InstanceBootDiskArgs":
+    if not isinstance(step.boot, NewDisk):
+        return gcp.compute.InstanceBootDiskArgs(source=step.boot.disks[rank], auto_delete=False)
+    disk = gcp.compute.InstanceBootDiskInitializeParamsArgs(
+        image=step.boot.image, size=step.boot.size, type=step.boot.type, labels=step.labels
+    )
+    return gcp.compute.InstanceBootDiskArgs(initialize_params=disk, auto_delete=True)
+
+
+def _scheduling(step: Machines) -> "gcp.compute.InstanceSchedulingArgs":
+    ends = step.spot or step.delete_at or step.stop_after
+    action = ("STOP" if step.kept else "DELETE") if ends else None
+    delete_at = step.delete_at and datetime.fromtimestamp(step.delete_at, UTC)
+    discards = action == "STOP" and step.stop_after and families.has_local_ssd(step.machine_type)
+    return gcp.compute.InstanceSchedulingArgs(
+        # GPUs cannot migrate. E2 refuses TERMINATE unless it is spot.
+        on_host_maintenance="TERMINATE" if step.has_gpus or step.spot else "MIGRATE",
+        provisioning_model="SPOT" if step.spot else "STANDARD",
+        preemptible=step.spot,
+        automatic_restart=False,
+        instance_termination_action=action,
+        termination_time=delete_at.strftime("%Y-%m-%dT%H:%M:%SZ") if delete_at else None,
+        max_run_duration={"seconds": step.stop_after} if step.stop_after else None,
+        on_instance_stop_action={"discard_local_ssd": True} if discards else None,
+    )
+
+
+def _metadata(step: Machines) -> dict[str, str]:
+    metadata = {
+        "ssh-keys": f"{USER}:{step.public_key} {USER}",
+        "enable-oslogin": "FALSE",
+        "block-project-ssh-keys": "TRUE",
+        # The guest agent publishes the host keys there.
+        "enable-guest-attributes": "TRUE",
+    }
+    if step.has_gpus:
+        metadata["install-nvidia-driver"] = "True"
+    if step.startup_script:
+        metadata["startup-script"] = step.startup_script
+    return metadata

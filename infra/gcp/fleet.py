@@ -1,0 +1,94 @@
+"""A step's machines, as Compute Engine reports them."""
+
+from datetime import datetime
+
+from ..fleet import Fate, Node
+from ..step import Placed
+from .api import GcpApi, Json
+from .steps import USER, Machines
+
+_TAKEN = ("compute.instances.preempted", "compute.instances.hostError")
+_TAKEN_FOR_MAINTENANCE = "compute.instances.terminateOnHostMaintenance"
+_ALIVE = ("PROVISIONING", "STAGING", "RUNNING", "REPAIRING")
+
+
+class GcpFleet:
+    elastic = False
+
+    def __init__(self, api: GcpApi, placed: Placed[Machines]) -> None:
+        self._api = api
+        self._step = placed.step
+        self._names: list[str] = placed.outputs.names
+        self._zone = f"compute/v1/projects/{placed.step.project}/zones/{placed.step.zone}"
+
+    def nodes(self) -> list[Node]:
+        nodes: list[Node] = []
+        for rank, name in enumerate(self._names):
+            instance = self._instance(name)
+            if not instance or instance["status"] != "RUNNING":
+                continue
+            interface = instance["networkInterfaces"][0]
+            private = interface.get("networkIP")
+            public = next((a.get("natIP") for a in interface.get("accessConfigs", [])), None)
+            if address := private if self._step.private else public:
+                nodes.append(Node(str(instance["id"]), name, rank, address, private, USER))
+        return nodes
+
+    def fate(self, node: Node) -> Fate:
+        instance = self._instance(node.name)
+        if instance and str(instance["id"]) != node.id:
+            instance = None
+        if instance and instance["status"] in _ALIVE:
+            return Fate.RUNNING
+        if self._was_taken(node, instance):
+            return Fate.PREEMPTED
+        if instance is None:
+            return Fate.REMOVED
+        # While it is still stopping, the operation that says why may not be listed yet.
+        return Fate.RUNNING if instance["status"] == "STOPPING" else Fate.STOPPED
+
+    def host_keys(self, node: Node) -> list[str]:
+        path = f"{self._zone}/instances/{node.name}/getGuestAttributes"
+        found = self._api.get(path, queryPath="hostkeys/") or {}
+        return [f"{i['key']} {i['value']}" for i in found.get("queryValue", {}).get("items", [])]
+
+    def missing(self) -> bool:
+        return any(self._instance(name) is None for name in self._names)
+
+    def wake(self, *, until: float | None, restart: bool) -> None:
+        """Start kept machines. Restart those whose deadline would fall before `until`."""
+        for name in self._names:
+            instance = self._instance(name) or {}
+            running = instance.get("status") == "RUNNING"
+            if running and not restart and not self._stops_before(instance, until):
+                continue
+            if running:
+                self._api.operate(
+                    "POST", f"{self._zone}/instances/{name}/stop?discardLocalSsd=true"
+                )
+            self._api.operate("POST", f"{self._zone}/instances/{name}/start")
+
+    def _stops_before(self, instance: Json, until: float | None) -> bool:
+        stop_after = self._step.stop_after
+        return bool(stop_after and until and _started(instance) + stop_after < until)
+
+    def _instance(self, name: str) -> Json | None:
+        return self._api.get(f"{self._zone}/instances/{name}")
+
+    def _was_taken(self, node: Node, instance: Json | None) -> bool:
+        """A status cannot tell a preemption from a deadline. The operation outlives the machine."""
+        pages = self._api.pages(f"{self._zone}/operations", filter=f'targetId="{node.id}"')
+        return any(
+            operation["operationType"] in (*_TAKEN, _TAKEN_FOR_MAINTENANCE)
+            and _seconds(operation["insertTime"]) >= (_started(instance) if instance else 0)
+            for page in pages
+            for operation in page.get("items", [])
+        )
+
+
+def _started(instance: Json) -> float:
+    return _seconds(instance.get("lastStartTimestamp") or instance["creationTimestamp"])
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()

@@ -1,0 +1,113 @@
+"""What ebbtide has made in one project."""
+
+import json
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from ..errors import TransientError
+from ..inventory import INSTALLATION_LABEL, Resource
+from .api import GcpApi, Json, relative
+
+_NAT = "gcp:compute/routerNat:RouterNat"
+_ACCOUNT = "gcp:serviceaccount/account:Account"
+# In an order in which they can be deleted.
+_COLLECTIONS = {
+    "aggregated/forwardingRules": "gcp:compute/forwardingRule:ForwardingRule",
+    "aggregated/instances": "gcp:compute/instance:Instance",
+    "aggregated/disks": "gcp:compute/disk:Disk",
+    "aggregated/addresses": "gcp:compute/address:Address",
+    "aggregated/routers": "gcp:compute/router:Router",
+    "global/firewalls": "gcp:compute/firewall:Firewall",
+    "aggregated/subnetworks": "gcp:compute/subnetwork:Subnetwork",
+    "global/networks": "gcp:compute/network:Network",
+}
+
+
+class ComputeInventory:
+    def __init__(self, api: GcpApi, project: str) -> None:
+        self._api = api
+        self._project = project
+
+    def resources(self) -> list[Resource]:
+        with ThreadPoolExecutor(4) as pool:
+            listings = list(pool.map(lambda name: list(self.items(name)), _COLLECTIONS))
+        items = [
+            (kind, item)
+            for kind, listing in zip(_COLLECTIONS.values(), listings, strict=True)
+            for item in listing
+            if is_ours(item["name"], labels_of(item))
+        ]
+        # Such a disk goes with its machine, and is listed once it has outlived it.
+        attached = [disk for _, item in items for disk in item.get("disks", [])]
+        following = {
+            relative(d["source"]) for d in attached if d.get("autoDelete") and "source" in d
+        }
+        found = (resource for kind, item in items for resource in _resources(kind, item))
+        return [resource for resource in found if resource.id not in following]
+
+    def delete(self, resource: Resource) -> None:
+        # A NAT is a part of its router, which exists for nothing else.
+        path = resource.id.rpartition("/")[0] if resource.type == _NAT else resource.id
+        self._api.operate("DELETE", f"compute/v1/{path}")
+
+    def items(self, collection: str) -> Iterator[Json]:
+        """Everything in `global/KIND` or `aggregated/KIND`, whoever made it."""
+        spread, kind = collection.split("/")
+        query = {"returnPartialSuccess": "true"} if spread == "aggregated" else {}
+        for page in self._api.pages(f"compute/v1/projects/{self._project}/{collection}", **query):
+            if spread == "global":
+                yield from page.get("items", [])
+                continue
+            places = page.get("items", {})
+            silent = [
+                k for k, v in places.items() if v.get("warning", {}).get("code") == "UNREACHABLE"
+            ]
+            if missing := page.get("unreachables") or silent:
+                raise TransientError(f"The listing of {kind} lacks {', '.join(missing)}.")
+            for place in places.values():
+                yield from place.get(kind, [])
+
+
+class AccountInventory:
+    """A scope of its own, so that a project where no account is made needs no IAM permission."""
+
+    def __init__(self, api: GcpApi, project: str) -> None:
+        self._api = api
+        self._project = project
+
+    def resources(self) -> list[Resource]:
+        pages = self._api.pages(f"iam/v1/projects/{self._project}/serviceAccounts", pageSize=100)
+        accounts = (account for page in pages for account in page.get("accounts", []))
+        found = (
+            Resource(_ACCOUNT, a["email"].partition("@")[0], a["name"], labels=labels_of(a))
+            for a in accounts
+        )
+        return [account for account in found if is_ours(account.name, account.labels)]
+
+    def delete(self, resource: Resource) -> None:
+        self._api.call("DELETE", f"iam/v1/{resource.id}")
+
+
+def as_description(labels: Mapping[str, str]) -> str:
+    """Our own labels, for a resource that takes none."""
+    return json.dumps({k: v for k, v in labels.items() if k.startswith("ebbtide-")}, sort_keys=True)
+
+
+def labels_of(item: Json) -> dict[str, str]:
+    try:
+        described = json.loads(item.get("description") or "{}")
+    except ValueError:
+        described = {}
+    return item.get("labels") or (described if isinstance(described, dict) else {})
+
+
+def is_ours(name: str, labels: Mapping[str, str]) -> bool:
+    return name.startswith("ebb-") or INSTALLATION_LABEL in labels
+
+
+def _resources(kind: str, item: Json) -> Iterator[Resource]:
+    path = relative(item["selfLink"])
+    location = (item.get("zone") or item.get("region") or "").rpartition("/")[2]
+    for nat in item.get("nats", []):
+        yield Resource(_NAT, nat["name"], f"{path}/{nat['name']}", location, labels_of(item))
+    yield Resource(kind, item["name"], path, location, labels_of(item))

@@ -1,0 +1,192 @@
+"""The steps of a job on Google Cloud: network, identity, kept disks, machines."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, Self
+
+from ..step import Change, Outputs, OutputsT, Scope, Step
+from ..world import World
+from . import families
+
+USER = "ebbtide"
+
+
+class GcpStep(Step[OutputsT], Generic[OutputsT]):
+    sdk = ("pulumi_gcp.compute",)
+
+    project: str
+    labels: dict[str, str]
+
+    @property
+    def scope(self) -> Scope:
+        return {"project": self.project}
+
+    def differences(self, old: Self) -> set[str]:
+        return {
+            name for name in type(self).model_fields if getattr(self, name) != getattr(old, name)
+        }
+
+
+class NetworkOutputs(Outputs):
+    subnet: str
+    tag: str
+    """The firewall applies to machines with this tag."""
+
+
+class OwnSubnet(Outputs):
+    subnet: str
+    network: str
+
+
+class Network(GcpStep[NetworkOutputs]):
+    kind = "gcp.network"
+    outputs = NetworkOutputs
+    reusable = True
+
+    region: str
+    ssh_from: list[str]
+    private: bool
+    between_nodes: bool
+    own: OwnSubnet | None
+    """The user's subnet, to which only firewall rules are added."""
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import NetworkComponent
+
+        return {"subnet": NetworkComponent(name, self).subnet, "tag": name}
+
+    def imagine(self, name: str) -> NetworkOutputs:
+        subnet = f"projects/{self.project}/regions/{self.region}/subnetworks/{name}"
+        return NetworkOutputs(subnet=self.own.subnet if self.own else subnet, tag=name)
+
+    def change_from(self, old: Self) -> Change:
+        moved = self.differences(old) & {"project", "region", "own"}
+        return Change.REPLACE if moved else Change.UPDATE
+
+
+class IdentityOutputs(Outputs):
+    email: str
+
+
+class Identity(GcpStep[IdentityOutputs]):
+    """A service account that reaches these buckets and nothing else."""
+
+    kind = "gcp.identity"
+    outputs = IdentityOutputs
+    sdk = ("pulumi_gcp.serviceaccount", "pulumi_gcp.storage")
+    reusable = True
+
+    reads: list[str]
+    writes: list[str]
+
+    @property
+    def scope(self) -> Scope:
+        return {"project": self.project, "service": "iam"}
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import IdentityComponent
+
+        return {"email": IdentityComponent(name, self).email}
+
+    def imagine(self, name: str) -> IdentityOutputs:
+        return IdentityOutputs(email=f"{name}@{self.project}.iam.gserviceaccount.com")
+
+    def change_from(self, old: Self) -> Change:
+        return Change.REPLACE if self.project != old.project else Change.UPDATE
+
+
+class DisksOutputs(Outputs):
+    disks: list[str]
+
+
+class Disks(GcpStep[DisksOutputs]):
+    """Boot disks that outlive their machines."""
+
+    kind = "gcp.disks"
+    outputs = DisksOutputs
+
+    zone: str
+    count: int
+    image: str
+    size: int
+    type: str
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import DisksComponent
+
+        return {"disks": DisksComponent(name, self).disks}
+
+    def imagine(self, name: str) -> DisksOutputs:
+        folder = f"projects/{self.project}/zones/{self.zone}/disks"
+        return DisksOutputs(disks=[f"{folder}/{name}-{rank}" for rank in range(self.count)])
+
+    def change_from(self, old: Self) -> Change:
+        changed = self.differences(old)
+        if changed - {"labels", "size"} or self.size < old.size:
+            return Change.REPLACE
+        # The image grows its file system at boot.
+        return Change.RESTART if "size" in changed else Change.UPDATE
+
+
+class MachinesOutputs(Outputs):
+    names: list[str]
+
+
+class NewDisk(Outputs):
+    image: str
+    size: int
+    type: str
+
+
+class Machines(GcpStep[MachinesOutputs]):
+    kind = "gcp.machines"
+    outputs = MachinesOutputs
+
+    zone: str
+    count: int
+    machine_type: str
+    gpus: int
+    has_gpus: bool
+    attached_gpu: str | None
+    """The accelerator type, where the machine type does not bring its own."""
+    spot: bool
+    boot: NewDisk | DisksOutputs
+    subnet: str
+    tag: str
+    private: bool
+    public_key: str
+    service_account: str | None
+    startup_script: str | None
+    delete_at: float | None
+    stop_after: int | None
+    """Seconds from each start, for machines that are kept."""
+
+    @property
+    def title(self) -> str:
+        return "machine" if self.count == 1 else "machines"
+
+    @property
+    def machines(self) -> int:
+        return self.count
+
+    @property
+    def kept(self) -> bool:
+        return isinstance(self.boot, DisksOutputs)
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import MachinesComponent
+
+        return {"names": MachinesComponent(name, self).names}
+
+    def imagine(self, name: str) -> MachinesOutputs:
+        return MachinesOutputs(names=[f"{name}-{rank}" for rank in range(self.count)])
+
+    def change_from(self, old: Self) -> Change:
+        changed = self.differences(old)
+        if not old.kept or "boot" in changed:
+            return Change.REPLACE
+        if changed <= {"labels"}:
+            return Change.UPDATE
+        restartable = changed <= {"labels", "machine_type", "service_account"}
+        retypable = families.changes_in_place(old.machine_type, self.machine_type)
+        in_place = restartable and (retypable or "machine_type" not in changed)
+        return Change.RESTART if in_place else Change.RECREATE
