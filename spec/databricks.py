@@ -17,7 +17,8 @@ from .faults import Finding, SpecError, shown
 from .resources import Resources
 from .units import Duration
 
-_RESERVED_TAGS = {"vendor", "creator", "clustername", "clusterid", "name"}
+_RESERVED_TAGS = {"Vendor", "Creator", "ClusterName", "ClusterId", "Name"}
+_TAG = r"[\w +=.,:/@-]*"
 _RUN_FORMS = "Write python FILE ..., python -m MODULE ... or {notebook: PATH}."
 
 
@@ -62,20 +63,19 @@ def parse_run(run: str | Notebook) -> PythonFile | PythonModule | Notebook:
 
 
 def _words(command: str) -> list[str]:
-    command = command.replace("\\\n", "").strip()
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        raise SpecError("a quote is never closed. Close it.") from None
-    for token in re.findall(r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*"|.""", command):
-        active = "" if token[0] in "\\'" else "$`" if token[0] == '"' else "$`|&;<>()\n"
-        for character in re.sub(r"\\.", "", token):
+    pieces = re.findall(r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*"|.""", command.strip())
+    for piece in pieces:
+        active = "" if piece[0] in "\\'" else "$`" if piece[0] == '"' else "$`|&;<>()\n"
+        for character in re.sub(r"(?s)\\.", "", piece):
             if character in active:
                 raise SpecError(
                     f"{shown(character)} needs a shell, and Databricks runs one Python command. "
                     "Put it in single quotes, or move that work into setup or the script."
                 )
-    return words
+    try:
+        return shlex.split("".join(piece for piece in pieces if piece != "\\\n"))
+    except ValueError:
+        raise SpecError("a quote is never closed. Close it.") from None
 
 
 class Workers(Autoscale):
@@ -218,7 +218,7 @@ class DatabricksResources(Resources):
     def label_findings(self, labels: dict[str, str]) -> Iterator[Finding]:
         yield from too_many_labels(labels, "Databricks", 43)
         for key, value in labels.items():
-            if key.lower() in _RESERVED_TAGS and key[0].isupper():
+            if key in _RESERVED_TAGS:
                 yield Finding(("labels", key), "Databricks sets this tag itself. Rename it.")
             elif len(key) > 127 or len(value) > 255 or not re.fullmatch(_TAG, key + value):
                 yield Finding(
@@ -226,6 +226,3 @@ class DatabricksResources(Resources):
                     "Databricks refuses this tag. Use letters, digits, spaces and + - = . , _ : / "
                     "@, up to 127 in a key and 255 in a value.",
                 )
-
-
-_TAG = r"[\w +=.,:/@-]*"

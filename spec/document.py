@@ -101,7 +101,7 @@ class Document:
                 place, parts = (*place, index), parts[part.isdecimal() :]
             elif place and place[-1] in (*VERBATIM, "inputs") and isinstance(node, dict):
                 return (*place, ".".join(parts))
-            elif part == "0" and node is not None:
+            elif part == "0" and place and node is not None:
                 parts = parts[1:]
             elif isinstance(node, dict):
                 place, parts = (*place, part), parts[1:]

@@ -108,10 +108,12 @@ def _unknown_key(key: str, model: type[Model]) -> str:
         return "unknown key. Put a space after the colon."
     if _SYNONYMS.get(key) in keys:
         return f"unknown key. Did you mean {_SYNONYMS[key]}?"
+    if hint := suggestion(key, keys):
+        return f"unknown key.{hint}"
     for name, field in model.model_fields.items():
         if any(key in _keys(inner) for inner in _models_in(field.annotation)):
-            return f"unknown key here.{suggestion(key, keys)} It belongs under {name}."
-    return f"unknown key.{suggestion(key, keys) or ' Use one of ' + ', '.join(keys) + '.'}"
+            return f"unknown key here. It belongs under {name}."
+    return f"unknown key. Use one of {', '.join(keys)}."
 
 
 def _keys(model: type[Model]) -> list[str]:

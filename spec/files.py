@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .databricks import DatabricksResources, Notebook, PythonFile, parse_run
 from .faults import Finding, Place, SpecError, suggestion
-from .job import is_url
+from .job import is_archive, is_url
 from .kubernetes import KubernetesResources
 from .resources import VmResources
 from .samples import read_samples
@@ -46,7 +46,7 @@ def anchor(spec: TrainSpec | ServeSpec, folder: Path) -> None:
 def train_findings(spec: TrainSpec, supplied: Collection[str] = ()) -> Iterator[Finding]:
     """`supplied` are the inputs that an earlier step of a pipeline will make."""
     if isinstance(spec.workdir, str):
-        yield from _workdir_findings(spec, spec.workdir, [*spec.inputs, *supplied])
+        yield from _workdir_findings(spec, spec.workdir)
     for name, source in spec.inputs.items():
         if name not in supplied and not is_url(source) and not os.path.exists(source):
             yield _missing(("inputs", name), source)
@@ -79,8 +79,11 @@ def serve_findings(spec: ServeSpec, model_supplied: bool = False) -> Iterator[Fi
         yield _missing(("resources", "kubeconfig"), kubeconfig)
 
 
-def _workdir_findings(spec: TrainSpec, workdir: str, inputs: list[str]) -> Iterator[Finding]:
-    if is_url(workdir) or "git@" in workdir:
+def _workdir_findings(spec: TrainSpec, workdir: str) -> Iterator[Finding]:
+    if is_archive(workdir):
+        if not is_url(workdir) and not os.path.exists(workdir):
+            yield _missing(("workdir",), workdir)
+    elif is_url(workdir) or re.search(r"git@[\w.-]+:", workdir):
         message = "this is not a local folder. For a repository, write {url: GIT_URL, ref: main}."
         yield Finding(("workdir",), message)
     elif os.path.isfile(workdir):
@@ -88,9 +91,8 @@ def _workdir_findings(spec: TrainSpec, workdir: str, inputs: list[str]) -> Itera
     elif not os.path.isdir(workdir):
         yield _missing(("workdir",), workdir)
     elif (script := _databricks_script(spec)) and not os.path.isfile(Path(workdir, script)):
-        made_later = spec.setup or any(Path(script).is_relative_to(name) for name in inputs)
-        message = f"the workdir has no {script}. Name a file in it."
-        yield Finding(("run",), message, warning=bool(made_later))
+        message = f"the workdir has no {script}, so the job fails unless setup or inputs bring it."
+        yield Finding(("run",), message, warning=True)
 
 
 def _databricks_script(spec: TrainSpec) -> str | None:

@@ -21,6 +21,12 @@ def is_url(location: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+]*://", location) is not None
 
 
+def is_archive(workdir: str) -> bool:
+    """Whether a workdir is a .tar.gz, local or in a bucket, rather than a folder."""
+    scheme = workdir.partition("://")[0]
+    return workdir.endswith(".tar.gz") and (scheme in BUCKET_SCHEMES or not is_url(workdir))
+
+
 def path_or_url(*schemes: str) -> AfterValidator:
     def check(value: str) -> str:
         if not is_url(value):
@@ -33,6 +39,8 @@ def path_or_url(*schemes: str) -> AfterValidator:
             raise ValueError(f"{scheme}:// is not supported here. Use a local path or {known}.")
         if not re.fullmatch(r"[A-Za-z0-9][\w.@-]*", rest.partition("/")[0]):
             raise ValueError(f"this names no bucket or claim. Write it like {scheme}://name/path.")
+        if scheme.lower() == "oci" and not re.fullmatch(r"[^@]+@[^@]+", rest.partition("/")[0]):
+            raise ValueError("this names no namespace. Write it like oci://BUCKET@NAMESPACE/path.")
         return f"{scheme.lower()}://{rest}"
 
     return AfterValidator(check)

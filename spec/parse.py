@@ -16,9 +16,11 @@ from .faults import Fault, Place, SpecError, shown
 MAX_DEPTH = 32
 MAX_NODES = 100_000
 _MAX_EXPANDED_MB = 10
+_TOO_DEEP = f"this nests past the limit of {MAX_DEPTH} levels. Flatten it."
 # Mappings whose keys and values are the user's own text, where even `null` is only text.
 VERBATIM = ("envs", "labels", "spark_conf", "parameters")
 NULLS = ("", "~", "null", "Null", "NULL")
+_NO_BREAK = re.compile(r"(?m)^[ -]*(\w+:)?\xa0")
 _TAGS = re.compile(r"!|tag:yaml.org,2002:(str|int|float|bool|map|seq)")
 
 
@@ -111,9 +113,7 @@ class _Builder:
         self.nodes += nodes
         self.characters += characters
         if depth > MAX_DEPTH:
-            raise self._refuse(
-                line, f"this nests past the limit of {MAX_DEPTH} levels. Flatten it."
-            )
+            raise self._refuse(line, _TOO_DEEP)
         if self.nodes > MAX_NODES or self.characters > _MAX_EXPANDED_MB * 2**20:
             limit = f"{MAX_NODES:,} nodes" if self.nodes > MAX_NODES else f"{_MAX_EXPANDED_MB} MB"
             raise self._refuse(
@@ -180,10 +180,16 @@ def _syntax_fault(error: yaml.YAMLError, text: str, file: str) -> Fault:
     unclosed = re.search("flow|quoted|simple key", error.context or "") and error.context_mark
     index = min((unclosed or error.problem_mark).line, len(lines) - 1)
     source = lines[index]
-    if re.match(r" *\t", source):
+    if "nesting depth" in problem:
+        # The parser looks ahead, and so can meet a limit of its own first.
+        message = _TOO_DEEP
+    elif re.match(r" *\t", source):
         message = "this line is indented with a tab, and others with spaces. Use spaces."
-    elif re.match(r"\s*\xa0", source):
-        message = "this line is indented with no-break spaces. Use plain spaces."
+    elif nbsp := _NO_BREAK.search("\n".join(lines[: index + 1])):
+        index = text.count("\n", 0, nbsp.start())
+        message = "this line has a no-break space, which YAML takes for text. Use plain spaces."
+    elif source.startswith("```"):
+        message = "this is a Markdown fence, not YAML. Remove the ``` lines."
     elif "mapping values" in problem:
         message = (
             "YAML finds a second key here. Check the indentation, or quote a value that has ': '."

@@ -26,7 +26,7 @@ def _accelerators(value: Any) -> str:
 Accelerators = Annotated[
     str, BeforeValidator(_accelerators), Also({"type": "object", "maxProperties": 1})
 ]
-Cpus = Annotated[int, Field(ge=1), BeforeValidator(without_plus), OrText]
+Cpus = Annotated[int, Field(ge=1, le=10_000), BeforeValidator(without_plus), OrText]
 
 
 class Resources(Model):
@@ -96,6 +96,6 @@ class VmResources(MachineResources):
         default=None, description="A boot image. The default has NVIDIA's driver."
     )
     startup_script: Text | None = Field(
-        default=None, description="The text of a shell script, run as root at boot."
+        default=None, description="A shell script, or the name of a .sh file, run as root at boot."
     )
-    network: Network = Field(default=Network(), description="How the machines are reached.")
+    network: Network = Field(default=Network(), description="The subnet, and who may use SSH.")

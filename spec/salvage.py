@@ -48,7 +48,7 @@ _READS: dict[str | int, tuple[str, ...]] = {
     "namespace": ("metric",),
     "private": ("ssh_from",),
     "query": ("metric",),
-    "run": ("cloud", "workdir", "inputs", "setup"),
+    "run": ("cloud",),
     "scale_in_below": ("scale_out_above",),
     "scale_on": ("cloud", "autoscale", "replicas"),
     "scale_out_above": ("metric",),

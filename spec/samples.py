@@ -59,9 +59,7 @@ def _values(text: str, file: str) -> Iterator[tuple[int, Any]]:
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            message = f"this is not JSON: {error.msg.lower()} (line {error.lineno}, column "
-            message += f"{error.colno}). Write {_FORM}, with straight double quotes."
-            raise SpecError(Fault(message, file, line)) from None
+            raise SpecError(Fault(_not_json(error), file, line)) from None
         except _Unreadable as error:
             raise SpecError(Fault(str(error), file, line)) from None
         except (RecursionError, ValueError):
@@ -69,6 +67,18 @@ def _values(text: str, file: str) -> Iterator[tuple[int, Any]]:
             raise SpecError(Fault(message, file, line)) from None
         yield line, value
         position = skip(position)
+
+
+def _not_json(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if after.startswith("```"):
+        return "this is a Markdown fence, not JSON. Remove the ``` lines."
+    if re.match(r",\s*[}\]]", after) or (before.endswith(",") and after.startswith(("}", "]"))):
+        return "JSON allows no comma before a closing bracket. Remove it."
+    return (
+        f"this is not JSON: {error.msg.lower()} (line {error.lineno}, column {error.colno}). "
+        f"Write {_FORM}, with straight double quotes."
+    )
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

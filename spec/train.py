@@ -58,7 +58,7 @@ class TrainSpec(Model):
         default={}, description="Variables whose values are read at the last moment, and masked."
     )
     workdir: Workdir = Field(
-        default=".", description="The folder or git repository that is sent to the machines."
+        default=".", description="The code: a folder, a git repository, or a .tar.gz file or URL."
     )
     inputs: dict[WorkdirPath, Location] = Field(
         default={}, description="Paths in the workdir, each filled from a bucket URL or local path."
