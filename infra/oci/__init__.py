@@ -1,0 +1,1 @@
+"""Oracle Cloud: virtual machines and autoscaled pools."""

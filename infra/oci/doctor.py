@@ -1,0 +1,75 @@
+"""Checks of OCI's credentials, permissions and limits."""
+
+from ...spec.catalog import Offer
+from ...spec.oci import OciResources
+from ..cloud import Finding
+from ..errors import CloudError
+from ..world import World
+from . import lookups
+from .api import Api
+from .inventory import OciInventory
+from .machine import ocpus_for
+
+_RAISE = "Ask for a higher limit under Limits, Quotas and Usage in the OCI console."
+
+
+def check_credentials(world: World, region: str, profile: str | None) -> Finding:
+    from . import credentials
+
+    try:
+        credentials.find(region, profile, world.access("oci").token)
+    except CloudError as error:
+        return _failed("OCI credentials", error)
+    return Finding("OCI credentials", True, "found")
+
+
+def check_listing(api: Api) -> Finding:
+    """Without these listings, no teardown can be confirmed."""
+    subject = f"OCI compartment in {api.place.region}"
+    try:
+        OciInventory(api).resources()
+    except CloudError as error:
+        return _failed(subject, error)
+    return Finding(subject, True, "can be listed")
+
+
+def check_limit(api: Api, resources: OciResources, offer: Offer) -> Finding:
+    subject = f"OCI limit for {offer.machine} in {offer.region}"
+    try:
+        room = {d: _room(api, d, offer) for d in lookups.domains(api, resources.zones)}
+    except CloudError as error:
+        return _failed(subject, error)
+    offered = {domain: count for domain, count in room.items() if count is not None}
+    if not offered:
+        return Finding(subject, False, "no availability domain offers it", _RAISE)
+    detail = "room for " + ", ".join(f"{count} in {domain}" for domain, count in offered.items())
+    enough = max(offered.values()) >= (resources.autoscale.max if resources.autoscale else 1)
+    return Finding(subject, enough, detail, "" if enough else _RAISE)
+
+
+def _room(api: Api, domain: str, offer: Offer) -> int | None:
+    """How many more such machines the limits allow. None where the shape is not offered."""
+    shape = lookups.shape(api, domain, offer.machine)
+    if shape is None or not shape.quota_names:
+        return None
+    counts = []
+    for limit in shape.quota_names:
+        if "memory" in limit:
+            each = offer.memory or shape.memory_in_gbs
+        else:
+            each = shape.gpus or (ocpus_for(offer.machine, offer.cpus or 0) or shape.ocpus)
+        left = api.call(
+            "limits",
+            "get_resource_availability",
+            "compute",
+            limit,
+            api.place.compartment,
+            availability_domain=domain,
+        )
+        counts.append(int((left.available or 0) // each))
+    return min(counts)
+
+
+def _failed(subject: str, error: CloudError) -> Finding:
+    detail, _, cure = str(error).partition("\n")
+    return Finding(subject, False, detail, cure)

@@ -1,0 +1,57 @@
+"""What cannot be worked out from a spec: availability domains, shapes, images and subnets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import CapacityError, InvalidError
+from .api import Api
+
+_SYSTEM, _VERSION = "Oracle Linux", "9"
+
+
+def domains(api: Api, wanted: Sequence[str]) -> list[str]:
+    """Full names, which start with a prefix of the tenancy's own, as in `Uocm:PHX-AD-1`."""
+    names = sorted(found.name for found in api.listing("identity", "list_availability_domains"))
+    if not wanted:
+        return names
+    return [name for short in wanted for name in names if name.lower().endswith(short.lower())]
+
+
+def shape(api: Api, domain: str, name: str) -> Any:
+    """OCI's description of the shape, or None if this tenancy cannot have it in that domain."""
+    offered = api.listing("compute", "list_shapes", availability_domain=domain)
+    return next((found for found in offered if found.shape == name), None)
+
+
+def image(api: Api, asked: str | None, shape: str) -> str:
+    """The OCID of the image of that OCID or name, or else of the newest Oracle Linux."""
+    if asked and asked.startswith("ocid1."):
+        return asked
+    system = {"operating_system": _SYSTEM, "operating_system_version": _VERSION}
+    newest_first = api.listing(
+        "compute",
+        "list_images",
+        shape=shape,
+        lifecycle_state="AVAILABLE",
+        sort_by="TIMECREATED",
+        sort_order="DESC",
+        **({"display_name": asked} if asked else system),
+    )
+    for found in newest_first:
+        # Only the builds so named have NVIDIA's driver.
+        if asked or ("Gen2-GPU" in found.display_name) == ("GPU" in shape):
+            return found.id
+    where = f"for {shape} in {api.place.region}"
+    if asked:
+        raise InvalidError(f"OCI has no image named {asked} {where}. Give vm_image as an OCID.")
+    raise CapacityError(f"OCI has no {_SYSTEM} {_VERSION} image {where}. Set vm_image.", "region")
+
+
+def subnet(api: Api, ocid: str) -> Any:
+    found = api.call_if_found("network", "get_subnet", ocid)
+    if found is None:
+        raise InvalidError(
+            f"OCI shows no subnet {ocid} in {api.place.region}. Check network.subnet, list only "
+            "the subnet's own region under regions, and allow this user to use the subnet."
+        )
+    return found

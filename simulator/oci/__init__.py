@@ -1,0 +1,1 @@
+"""Oracle Cloud, as its Pulumi provider and its REST API answer."""

@@ -1,0 +1,249 @@
+"""The calls of OCI's REST API that the SDK makes for look-ups, listings and deletes."""
+
+import hmac
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+from ..store import Json, Resource
+from ..web import Request, Response, Route
+from . import base, network, offerings, words
+from .instances import Instances, boot_volume
+from .pools import Pools
+
+if TYPE_CHECKING:
+    from ..world import World
+
+# Short, so that a client which reads only the first page is found out.
+PAGE_SIZE = 5
+# The limit on each kind of GPU, core and memory, in each availability domain.
+_LIMIT = 4096
+
+_CORE = "20160918"
+_COLLECTIONS = {
+    f"{_CORE}/vcns": base.VCN,
+    f"{_CORE}/subnets": base.SUBNET,
+    f"{_CORE}/routeTables": base.ROUTE_TABLE,
+    f"{_CORE}/securityLists": base.SECURITY_LIST,
+    f"{_CORE}/internetGateways": base.INTERNET_GATEWAY,
+    f"{_CORE}/natGateways": base.NAT_GATEWAY,
+    f"{_CORE}/networkSecurityGroups": base.GROUP,
+    f"{_CORE}/instances": base.INSTANCE,
+    f"{_CORE}/bootVolumes": base.BOOT_VOLUME,
+    f"{_CORE}/instanceConfigurations": base.CONFIGURATION,
+    f"{_CORE}/instancePools": base.POOL,
+    "20181001/autoScalingConfigurations": base.AUTOSCALER,
+}
+_DEFAULTS = {
+    base.ROUTE_TABLE: ("defaultRouteTableId", "Default Route Table"),
+    base.SECURITY_LIST: ("defaultSecurityListId", "Default Security List"),
+}
+_PHASES = {"creating": "PROVISIONING", "deleting": "TERMINATING", "gone": "TERMINATED"}
+
+
+class Rest:
+    def __init__(self, world: "World", instances: Instances, pools: Pools) -> None:
+        self._world = world
+        self._store = world.store
+        self._instances = instances
+        self._pools = pools
+
+    def routes(self) -> Sequence[Route]:
+        limit = "20190729/services/compute/limits/{name}/resourceAvailability"
+        calls: list[tuple[str, str, Callable[..., Any]]] = [
+            ("GET", f"{_CORE}/availabilityDomains", self._domains),
+            ("GET", f"{_CORE}/shapes", self._shapes),
+            ("GET", f"{_CORE}/images", self._images),
+            ("GET", f"{_CORE}/subnets/{{id}}", self._subnet),
+            ("GET", f"{_CORE}/vnicAttachments", self._attachments),
+            ("GET", f"{_CORE}/vnics/{{id}}", self._vnic),
+            ("GET", f"{_CORE}/instancePools/{{id}}/instances", self._members),
+            ("POST", f"{_CORE}/instances/{{id}}", self._act),
+            ("GET", limit, self._availability),
+        ]
+        for path, type in _COLLECTIONS.items():
+            calls += [
+                ("GET", path, partial(self._list, type)),
+                ("GET", f"{path}/{{id}}", partial(self._get, type)),
+                ("DELETE", f"{path}/{{id}}", partial(self._delete, type)),
+            ]
+        return [
+            Route(method, f"/oci/{{region}}/{path}", partial(self._signed, answer), bearer=False)
+            for method, path, answer in calls
+        ]
+
+    def _signed(self, answer: Callable[..., Any], request: Request, **parts: str) -> Any:
+        key = re.search(r'keyId="ST\$([^"]*)"', request.headers.get("Authorization", ""))
+        if not (key and hmac.compare_digest(key[1].encode(), self._world.token.encode())):
+            message = "The required information to complete authentication was not provided."
+            raise words.refusal(401, "NotAuthenticated", message)
+        return answer(request, **parts)
+
+    def _domains(self, request: Request, region: str) -> list[Json]:
+        compartment = _compartment(request)
+        return [{"name": name, "compartmentId": compartment} for name in offerings.domains(region)]
+
+    def _shapes(self, request: Request, region: str) -> Response:
+        shapes = offerings.shapes_in(request.query.get("availabilityDomain", ""))
+        described = [
+            {
+                "shape": name,
+                "ocpus": shape.ocpus,
+                "memoryInGBs": shape.memory,
+                "gpus": shape.gpus,
+                "quotaNames": ["gpu-count"] if shape.gpus else ["core-count", "memory-count"],
+            }
+            for name, shape in shapes.items()
+        ]
+        return _page(request, described)
+
+    def _images(self, request: Request, region: str) -> Response:
+        images = offerings.images(region)
+        for key in ("displayName", "operatingSystem", "operatingSystemVersion"):
+            images = [image for image in images if request.query.get(key) in (None, image[key])]
+        if "GPU" not in request.query.get("shape", "GPU"):
+            images = [image for image in images if "GPU" not in image["displayName"]]
+        return _page(request, images[::-1] if request.query.get("sortOrder") == "DESC" else images)
+
+    def _subnet(self, request: Request, region: str, id: str) -> Json:
+        return network.subnet(self._store, region, id) | {"id": id, "lifecycleState": "AVAILABLE"}
+
+    def _attachments(self, request: Request, region: str) -> Response:
+        attachments = [
+            {
+                "id": instance.id.replace(".instance.", ".vnicattachment."),
+                "instanceId": instance.id,
+                "vnicId": instance.id.replace(".instance.", ".vnic."),
+                "lifecycleState": "ATTACHED" if instance.outputs else "ATTACHING",
+            }
+            for instance in self._store.all(base.INSTANCE)
+            if (instance.region, instance.data["compartment"]) == (region, _compartment(request))
+            and request.query.get("instanceId") in (None, instance.id)
+        ]
+        return _page_by_id(request, attachments)
+
+    def _vnic(self, request: Request, region: str, id: str) -> Json:
+        machine = self._world.machines.get(id.replace(".vnic.", ".instance."))
+        if machine is None or region not in machine.places:
+            raise words.not_found()
+        addresses = {"privateIp": machine.private_ip, "publicIp": machine.public_ip or None}
+        return {"id": id, "isPrimary": True, **addresses}
+
+    def _members(self, request: Request, region: str, id: str) -> Response:
+        # Unlike an instance, a pool's member has a `state`, which is not in capitals.
+        members = [
+            {key: described[key] for key in ("id", "displayName", "timeCreated")}
+            | {"state": described["lifecycleState"].capitalize()}
+            for described in map(
+                self._describe, self._pools.members(self._one(base.POOL, region, id))
+            )
+        ]
+        return _page_by_id(request, members)
+
+    def _act(self, request: Request, region: str, id: str) -> Json:
+        instance = self._one(base.INSTANCE, region, id)
+        self._instances.act(instance, request.query.get("action", ""))
+        return self._describe(instance)
+
+    def _availability(self, request: Request, region: str, name: str) -> Json:
+        domain = request.query.get("availabilityDomain")
+        if domain not in offerings.domains(region):
+            raise words.invalid("availabilityDomain is required for this limit.")
+        spent = self._world.faults.take("quota", ["oci", region, domain])
+        return {"used": 0, "available": 0 if spent else _LIMIT}
+
+    def _list(self, type: str, request: Request, region: str) -> Response:
+        if self._world.faults.take("list-fails", ["oci", region]):
+            raise words.not_found()
+        compartment = _compartment(request)
+        found = [r for r in self._all(type, region) if r.data["compartment"] == compartment]
+        return _page_by_id(request, [self._describe(resource) for resource in found])
+
+    def _get(self, type: str, request: Request, region: str, id: str) -> Json:
+        return self._describe(self._one(type, region, id))
+
+    def _delete(self, type: str, request: Request, region: str, id: str) -> Response:
+        resource = self._one(type, region, id)
+        if self._store.holds(resource):
+            self._world.delete(resource)
+        elif resource.phase != "gone":
+            raise words.conflict(f"{resource.name} can be deleted only with what it belongs to.")
+        return Response(status=204)
+
+    def _one(self, type: str, region: str, id: str) -> Resource:
+        found = next((r for r in self._all(type, region) if r.id == id), None)
+        if found is None or self._instances.hidden(found):
+            raise words.not_found()
+        return found
+
+    def _all(self, type: str, region: str) -> list[Resource]:
+        found = [*base.terminated(self._store, type), *self._store.all(type)]
+        if type == base.BOOT_VOLUME:
+            found += [boot_volume(r) for r in self._store.all(base.INSTANCE) if r.outputs]
+        if type in _DEFAULTS:
+            key, title = _DEFAULTS[type]
+            found += [
+                replace(vcn, type=type, id=vcn.outputs[key], name=f"{title} for {vcn.name}")
+                for vcn in self._store.all(base.VCN)
+            ]
+        return [resource for resource in found if resource.region == region]
+
+    def _describe(self, resource: Resource) -> Json:
+        created = datetime.fromtimestamp(resource.created, UTC)
+        described: Json = {
+            "id": resource.id,
+            "compartmentId": resource.data["compartment"],
+            "displayName": resource.name,
+            "freeformTags": resource.labels,
+            "timeCreated": created.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "lifecycleState": _PHASES.get(resource.phase) or self._state(resource),
+        }
+        if resource.type in (base.INSTANCE, base.BOOT_VOLUME):
+            described["availabilityDomain"] = resource.location
+        if resource.type == base.POOL:
+            described["size"] = resource.data["size"]
+        return described | (resource.outputs if resource.type == base.VCN else {})
+
+    def _state(self, resource: Resource) -> str:
+        if resource.type == base.INSTANCE:
+            machine = self._world.machines.get(resource.id)
+            return "RUNNING" if machine and machine.running else "STOPPED"
+        if resource.type == base.POOL:
+            settled = len(self._pools.members(resource)) == resource.data["size"]
+            return "RUNNING" if settled else "SCALING"
+        return "AVAILABLE"
+
+
+def _compartment(request: Request) -> str:
+    if not request.query.get("compartmentId"):
+        raise words.refusal(400, "MissingParameter", "compartmentId is required.")
+    return request.query["compartmentId"]
+
+
+def _page(request: Request, items: list[Json]) -> Response:
+    """For a list that does not change between two pages."""
+    _compartment(request)
+    start = int(_token(request))
+    end = start + PAGE_SIZE
+    more = {"opc-next-page": str(end)} if end < len(items) else {}
+    return Response(items[start:end], headers=more)
+
+
+def _page_by_id(request: Request, items: list[Json]) -> Response:
+    """The token is the last OCID given out, so a delete between two pages hides nothing else."""
+    rest = sorted(
+        (i for i in items if i["id"] > request.query.get("page", "")), key=itemgetter("id")
+    )
+    more = {"opc-next-page": rest[PAGE_SIZE - 1]["id"]} if len(rest) > PAGE_SIZE else {}
+    return Response(rest[:PAGE_SIZE], headers=more)
+
+
+def _token(request: Request) -> str:
+    token = request.query.get("page", "0")
+    if not token.isdecimal():
+        raise words.invalid("Invalid page token.")
+    return token
