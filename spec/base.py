@@ -17,8 +17,10 @@ from .units import Duration, gigabytes
 
 def _number_fields(schema: dict[str, Any]) -> None:
     # Prefect's run form orders by `position`, since JSON objects lose their order in its database.
-    for position, field in enumerate(schema["properties"].values()):
-        field["position"] = position
+    fields, required = schema["properties"], schema.get("required", [])
+    ordered = sorted(fields, key=lambda key: (key != "cloud", key not in required))
+    for position, key in enumerate(ordered):
+        fields[key]["position"] = position
 
 
 class Model(BaseModel):

@@ -37,9 +37,10 @@ def _rows(models: dict[str, Any], name: str, tabled: set[str], prefix: str = "")
     for key in sorted(fields, key=lambda key: key not in required):
         field = fields[key]
         default = "required" if key in required else _default(field.get("default"))
-        choices = [field["const"]] if "const" in field else field.get("enum", [])
-        meaning = f"{field['description']} {', '.join(f'`{choice}`' for choice in choices)}"
-        rows.append(f"| `{prefix}{key}` | {default} | {meaning.strip()} |")
+        choices = ", ".join(f"`{choice}`" for choice in field.get("enum", []))
+        meaning = field["description"] + (f" One of {choices}." if choices else "")
+        meaning = f"`{field['const']}`" if "const" in field else meaning
+        rows.append(f"| `{prefix}{key}` | {default} | {meaning} |")
         nested = dict.fromkeys(re.findall(r'"#/\$defs/(\w+)"', json.dumps(field)))
         step = ".NAME." if "additionalProperties" in json.dumps(field) else "."
         for inner in (model for model in nested if model not in tabled):
