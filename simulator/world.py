@@ -145,7 +145,9 @@ class World:
                 # Encoded under the lock, since the body may be live state.
                 return (result if isinstance(result, Response) else Response(result)).encoded()
         # Not 404, which a client could take as proof that a resource is gone.
-        return Response({"message": f"Not simulated: {request.method} {request.path}"}, 501)
+        return Response(
+            {"message": f"Not simulated: {request.method} {request.path}"}, 501
+        ).encoded()
 
     def authorized(self, request: Request) -> bool:
         given = request.headers.get("Authorization", "")

@@ -1,5 +1,6 @@
 """What Compute Engine's resource types share: ids, names, labels, and being in use."""
 
+import json
 import random
 import re
 from datetime import UTC, datetime
@@ -53,7 +54,7 @@ class ComputeHandler(Handler):
         id = (
             f"{scope_path(setting(call, 'project'), self.scope, location)}/{self.collection}/{name}"
         )
-        labels = self.labels(call) if self.takes_labels else {}
+        labels = self.labels(call) if self.takes_labels else described_labels(call.inputs)
         data = {"number": str(random.getrandbits(62)), "uses": []}
         return Resource(self.type, id, name, location, region, labels, data=data)
 
@@ -64,7 +65,7 @@ class ComputeHandler(Handler):
             hardware.check_zone(resource.location)
         elif self.scope == "regions":
             hardware.check_region(resource.location)
-        check_labels(resource.labels)
+        self.relabel(resource, call)
         if len(call.inputs.get("description", "")) > 2048:
             raise words.invalid("resource.description", "...", "Must be at most 2048 characters.")
         if self.store.get(self.type, resource.id):
@@ -99,13 +100,17 @@ class ComputeHandler(Handler):
             "creationTimestamp": timestamp(resource.created),
             "name": resource.name,
             "description": resource.inputs.get("description"),
-            "labels": resource.labels,
+            "labels": resource.labels if self.takes_labels else None,
             "selfLink": LINK + resource.id,
             **self.details(resource),
         }
         if self.scope != "global":
             shown[self.scope[:-1]] = LINK + resource.id.rsplit("/", 2)[0]
         return {key: value for key, value in shown.items() if value not in (None, "", [], {})}
+
+    def presumed(self, id: str) -> Json | None:
+        """How the API shows the user's own resource with this id, if one is taken to exist."""
+        return None
 
     def details(self, resource: Resource) -> Json:
         return {}
@@ -177,6 +182,15 @@ def check_labels(labels: dict[str, str]) -> None:
             raise words.invalid("resource.labels", "", f"Label key '{key}' violates format.")
         if not re.fullmatch(r"[a-z0-9_-]{0,63}", str(value)):
             raise words.invalid("resource.labels", "", f"Label value '{value}' violates format.")
+
+
+def described_labels(inputs: Json) -> dict[str, str]:
+    """For `sim resources`: a type that takes no labels may have them in its description."""
+    try:
+        labels = json.loads(inputs.get("description", ""))
+    except ValueError:
+        return {}
+    return labels if isinstance(labels, dict) else {}
 
 
 def timestamp(seconds: float) -> str:

@@ -33,7 +33,9 @@ class Account(Handler):
             "project": project,
             "uniqueId": str(random.randrange(10**20, 2 * 10**20)),
         }
-        return Resource(self.type, id, name, outputs=outputs)
+        return Resource(
+            self.type, id, name, labels=base.described_labels(call.inputs), outputs=outputs
+        )
 
     def validate(self, resource: Resource, call: Call) -> None:
         if self.store.get(self.type, resource.id):

@@ -53,6 +53,7 @@ class Instance(ComputeHandler):
             raise words.bad_request(f"Service account {email} does not exist.")
 
     def create(self, resource: Resource, call: Call) -> None:
+        resource.data["deadline"] = rules.deadline(call.inputs.get("scheduling", {}))
         if parameters := call.inputs["bootDisk"].get("initializeParams"):
             self._create_disk(resource, parameters)
         kind = hardware_of(resource)
@@ -69,7 +70,6 @@ class Instance(ComputeHandler):
             gpu_memory=gpu.memory_mib if gpu else 0,
             has_startup_script="startup-script" in rules.metadata_of(call.inputs),
         )
-        resource.data["deadline"] = rules.deadline(call.inputs.get("scheduling", {}))
         resource.data["started"] = resource.data["booted"] = time.time()
         self._machines.boot(machine, self._plugin)
         if call.inputs.get("desiredStatus") == "TERMINATED":
@@ -99,6 +99,8 @@ class Instance(ComputeHandler):
         # As the provider does, this acts on what differs from Pulumi's state, not from the cloud.
         changed = {path.split(".")[0] for path in changed_paths(call.old_inputs, call.inputs)}
         machine, desired = self._machine(resource), call.inputs.get("desiredStatus")
+        if "scheduling" in changed:
+            self._hardware(resource, call.inputs)
         self.relabel(resource, call)
         self._admit_network(resource, call.inputs)
         machine.keys, machine.public = _keys(call.inputs), _is_public(call.inputs)

@@ -54,6 +54,14 @@ class Subnetwork(_InNetwork):
     def details(self, resource: Resource) -> Json:
         return super().details(resource) | {"ipCidrRange": resource.inputs["ipCidrRange"]}
 
+    def presumed(self, id: str) -> Json | None:
+        if id in self.store.section("gcp-deleted"):
+            return None
+        subnet = Resource(self.type, id, id.rpartition("/")[2])
+        subnet.inputs["ipCidrRange"] = "10.128.0.0/20"
+        subnet.outputs["network"] = LINK + network_of(self.store, id)
+        return self.view(subnet)
+
 
 class Firewall(_InNetwork):
     type, collection, kind = base.FIREWALL, "firewalls", "firewall"

@@ -1,13 +1,13 @@
 """Compute Engine as a whole: its resource types, its faults, and what it does unasked."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..errors import CloudError
 from ..machines import Machine
-from ..plugin import Call, Handler, Plugin
-from ..store import Json, Resource
+from ..plugin import Handler, Plugin
+from ..store import Resource
 from ..web import Request, Response, Route
 from . import base, hardware, iam, network, operations, words
 from .disk import Disk
@@ -38,12 +38,13 @@ class Gcp(Plugin):
             *(network.RouterNat, network.Address, network.ForwardingRule, Disk),
         )
         self._compute = [self._vms, *(kind(world) for kind in kinds)]
+        for operation in operations.table(self.store).values():
+            if operation["status"] != "DONE":
+                # An earlier simulator stopped in the middle of it.
+                operations.finish(operation, words.unavailable())
 
     def handlers(self) -> Sequence[Handler]:
         return [*self._compute, iam.Account(self.world), iam.BucketMember(self.world)]
-
-    def invokes(self) -> dict[str, Callable[[Call], Json]]:
-        return {"gcp:compute/getSubnetwork:getSubnetwork": self._get_subnetwork}
 
     def routes(self) -> Sequence[Route]:
         return [
@@ -117,25 +118,6 @@ class Gcp(Plugin):
         if fault and (fault.where or "").lower() == "gcp":
             return words.over_quota("GPUS_ALL_REGIONS" if gpu else "CPUS_ALL_REGIONS", None)
         return words.over_quota(gpu.quota if gpu else "CPUS", vm.region)
-
-    def _get_subnetwork(self, call: Call) -> Json:
-        project = call.inputs.get("project") or call.config.get("project", "")
-        region = call.inputs.get("region") or call.config.get("region", "")
-        reference = call.inputs.get("selfLink") or call.inputs["name"]
-        id = base.resolve(reference, "subnetworks", project, region, "")
-        if id in self.store.section("gcp-deleted"):
-            raise words.not_found(id)
-        subnet = self.store.get(base.SUBNETWORK, id)
-        _, project, _, region, _, name = id.split("/")
-        return {
-            "id": id,
-            "name": name,
-            "project": project,
-            "region": region,
-            "selfLink": base.LINK + id,
-            "network": base.LINK + network.network_of(self.store, id),
-            "ipCidrRange": subnet.inputs["ipCidrRange"] if subnet else "10.128.0.0/20",
-        }
 
     def _advance(self, request: Request) -> None:
         """Brings every VM's deadline nearer, as if that many seconds had passed."""

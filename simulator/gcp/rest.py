@@ -116,8 +116,11 @@ class Api:
         shown = {"kind": "compute#guestAttributes", "queryPath": query}
         return shown | {"queryValue": {"items": items}}
 
-    def _power(self, verb: str, _: Request, **path: str) -> Json:
+    def _power(self, verb: str, request: Request, **path: str) -> Json:
         vm = self._find(self._vms, **path)
+        undecided = verb == "stop" and "discardLocalSsd" not in request.query
+        if undecided and hardware_of(vm).has_local_ssd:
+            raise words.bad_request("Stopping an instance with Local SSD requires discardLocalSsd.")
 
         def act() -> None:
             with self._store.call("update", vm):
@@ -138,7 +141,11 @@ class Api:
         return {"kind": f"compute#{handler.kind}AggregatedList"} | listing
 
     def _get(self, handler: ComputeHandler, _: Request, **path: str) -> Json:
-        return handler.view(self._find(handler, **path))
+        id = _id(handler, **path)
+        resource = self._store.get(handler.type, id)
+        if shown := handler.view(resource) if resource else handler.presumed(id):
+            return shown
+        raise words.not_found(id)
 
     def _delete(self, handler: ComputeHandler, _: Request, **path: str) -> Json:
         resource = self._find(handler, **path)
@@ -197,10 +204,8 @@ class Api:
                 return {}
         raise words.GoogleError("Unknown service account", 404, "notFound")
 
-    def _find(
-        self, handler: ComputeHandler, project: str, name: str, location: str = "global"
-    ) -> Resource:
-        id = f"{base.scope_path(project, handler.scope, location)}/{handler.collection}/{name}"
+    def _find(self, handler: ComputeHandler, **path: str) -> Resource:
+        id = _id(handler, **path)
         if resource := self._store.get(handler.type, id):
             return resource
         raise words.not_found(id)
@@ -211,6 +216,10 @@ class Api:
     def _running(self, project: str) -> list[Resource]:
         vms = self._owned(base.INSTANCE, project)
         return [vm for vm in vms if self._vms.status(vm) != "TERMINATED"]
+
+
+def _id(handler: ComputeHandler, project: str, name: str, location: str = "global") -> str:
+    return f"{base.scope_path(project, handler.scope, location)}/{handler.collection}/{name}"
 
 
 def _scope_pattern(scope: str) -> str:

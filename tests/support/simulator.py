@@ -48,7 +48,7 @@ class Cloud:
         self.world = world
         self.config = config
 
-    def create(self, type, **inputs):
+    def create(self, type, /, **inputs):
         call = Call(inputs, self.config, type, inputs.get("name", "unnamed"))
         with self.world.locked():
             self.world.handler(type).check(call)
