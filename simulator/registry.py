@@ -1,6 +1,7 @@
 """Every service that the simulator plays, as "module:Plugin class" below this package."""
 
 PLUGINS: tuple[str, ...] = (
+    "databricks.plugin:Databricks",
     "gcp.plugin:Gcp",
     "oci.plugin:Oci",
 )

@@ -1,0 +1,1 @@
+"""Pools, clusters and volumes in an existing Databricks workspace."""

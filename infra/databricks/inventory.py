@@ -1,0 +1,81 @@
+"""What ebbtide has in a workspace. A volume is the user's, and is never listed."""
+
+import time
+
+from databricks.sdk import WorkspaceClient
+from databricks.sdk.service.compute import ClusterSource, InstancePoolState, ListClustersFilterBy
+
+from ..errors import TransientError
+from ..inventory import INSTALLATION_LABEL, Resource
+from .api import translated, unless_missing
+
+CLUSTER = "databricks:index/cluster:Cluster"
+POOL = "databricks:index/instancePool:InstancePool"
+SECRET_SCOPE = "databricks:index/secretScope:SecretScope"
+
+_DELETE_TIMEOUT = 300
+
+
+class DatabricksInventory:
+    def __init__(self, client: WorkspaceClient, location: str, poll: float) -> None:
+        self._client = client
+        self._location = location
+        self._poll = poll
+
+    def resources(self) -> list[Resource]:
+        with translated():
+            pools = self._pools()
+            found = [*self._clusters(pools), *pools, *self._scopes()]
+        return [r for r in found if INSTALLATION_LABEL in r.labels or r.name.startswith("ebb-")]
+
+    def delete(self, resource: Resource) -> None:
+        with unless_missing():
+            if resource.type == CLUSTER:
+                # A plain delete only terminates it.
+                self._client.clusters.permanent_delete(resource.id)
+            elif resource.type == POOL:
+                self._client.instance_pools.delete(resource.id)
+            elif resource.type == SECRET_SCOPE:
+                self._client.secrets.delete_scope(resource.id)
+        give_up = time.monotonic() + _DELETE_TIMEOUT
+        while any((r.type, r.id) == (resource.type, resource.id) for r in self.resources()):
+            if time.monotonic() > give_up:
+                raise TransientError(f"{resource} is still listed after its delete.")
+            time.sleep(self._poll)
+
+    def _pools(self) -> list[Resource]:
+        return [
+            Resource(
+                POOL,
+                pool.instance_pool_name or "",
+                pool.instance_pool_id or "",
+                self._location,
+                pool.custom_tags or {},
+            )
+            for pool in self._client.instance_pools.list()
+            if pool.state is not InstancePoolState.DELETED
+        ]
+
+    def _clusters(self, pools: list[Resource]) -> list[Resource]:
+        pool_tags = {pool.id: pool.labels for pool in pools}
+        # Without the filter, the listing pages through a month of other people's job clusters.
+        only = ListClustersFilterBy(cluster_sources=[ClusterSource.API, ClusterSource.UI])
+        return [
+            Resource(
+                CLUSTER,
+                cluster.cluster_name or "",
+                cluster.cluster_id or "",
+                self._location,
+                {
+                    **pool_tags.get(cluster.instance_pool_id or "", {}),
+                    **(cluster.custom_tags or {}),
+                },
+            )
+            for cluster in self._client.clusters.list(filter_by=only, page_size=100)
+            # Someone else's cluster on our pool takes our tags too, but is not ours to delete.
+            if (cluster.cluster_name or "").startswith("ebb-")
+        ]
+
+    def _scopes(self) -> list[Resource]:
+        names = [scope.name or "" for scope in self._client.secrets.list_scopes()]
+        return [Resource(SECRET_SCOPE, name, name, self._location) for name in names]

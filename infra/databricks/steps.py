@@ -1,0 +1,196 @@
+"""The steps of a Databricks environment: pool, cluster, volume and secret scope."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from ..step import Change, Outputs, Scope, Step
+from ..world import World
+
+if TYPE_CHECKING:
+    from databricks.sdk import WorkspaceClient
+
+OutputsT = TypeVar("OutputsT", bound=Outputs)
+Platform = Literal["aws", "azure", "gcp"]
+
+
+class Workspace(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    profile: str | None = None
+    host: str | None = None
+    """Where the credentials led at the time. None if the world supplies the endpoint."""
+
+    def client(self, world: World) -> "WorkspaceClient":
+        from .api import connect
+
+        return connect(world, self.profile, self.host)
+
+
+class _InWorkspace(Step[OutputsT]):
+    sdk = ("pulumi_databricks",)
+    timeout = 300
+
+    workspace: Workspace
+
+    @property
+    def scope(self) -> Scope:
+        return self.workspace.model_dump(exclude_none=True)
+
+    def before_destroy(self, name: str, world: World) -> None:
+        # In another workspace the provider would find nothing, and call that deleted.
+        if self.workspace.host:
+            self.workspace.client(world)
+
+    def _same(self, old: Self, *fields: str) -> bool:
+        return all(getattr(self, field) == getattr(old, field) for field in fields)
+
+
+class PoolOutputs(Outputs):
+    pool_id: str
+    driver_pool_id: str
+
+
+class PoolStep(_InWorkspace[PoolOutputs]):
+    """With spot workers there is a second pool, on demand, for the driver."""
+
+    kind = "databricks.pool"
+    outputs = PoolOutputs
+
+    platform: Platform
+    node_type: str
+    spot: bool
+    min_idle: int
+    max_capacity: int | None
+    idle_minutes: int
+    elastic_disk: bool
+    disk_size: int | None
+    local_ssds: int | None
+    labels: dict[str, str]
+
+    @property
+    def machines(self) -> int:
+        return self.min_idle
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import Pool
+
+        return Pool(name, self).outputs
+
+    def imagine(self, name: str) -> PoolOutputs:
+        return PoolOutputs(pool_id=name, driver_pool_id=f"{name}-driver" if self.spot else name)
+
+    def change_from(self, old: Self) -> Change:
+        if not self._same(old, "workspace"):
+            return Change.REPLACE
+        fixed = ("node_type", "spot", "elastic_disk", "disk_size", "local_ssds")
+        # An edit cannot take a limit away: a field that is left out stays as it was.
+        lifted = self.max_capacity is None and old.max_capacity is not None
+        return Change.UPDATE if self._same(old, *fixed) and not lifted else Change.GENERATION
+
+
+class ClusterOutputs(Outputs):
+    cluster_id: str
+
+
+class ClusterStep(_InWorkspace[ClusterOutputs]):
+    """It has no tags: it takes the pool's, and Databricks refuses a tag that is on both."""
+
+    kind = "databricks.cluster"
+    outputs = ClusterOutputs
+
+    pool_id: str
+    driver_pool_id: str
+    runtime: str
+    user: str
+    min_workers: int
+    """The spec's own. A floor above it is set by a resize, outside Pulumi."""
+    max_workers: int
+    autotermination_minutes: int
+    spark_conf: dict[str, str]
+    policy: str | None
+
+    @property
+    def machines(self) -> int:
+        return self.min_workers + 1
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import Cluster
+
+        return Cluster(name, self).outputs
+
+    def imagine(self, name: str) -> ClusterOutputs:
+        return ClusterOutputs(cluster_id=name)
+
+    def change_from(self, old: Self) -> Change:
+        if not self._same(old, "workspace"):
+            return Change.REPLACE
+        others = set(type(self).model_fields) - {"min_workers", "max_workers"}
+        return Change.UPDATE if self._same(old, *others) else Change.RESTART
+
+
+class VolumeOutputs(Outputs):
+    path: str
+    staging: str
+    """The folder in the volume that is ours, and goes with this step."""
+    notebooks: str
+    """The same in the workspace, which is the only place that a notebook can run from."""
+
+
+class VolumeStep(_InWorkspace[VolumeOutputs]):
+    """Destroying it removes the staging folders and leaves the volume."""
+
+    kind = "databricks.volume"
+    outputs = VolumeOutputs
+    timeout = 30
+
+    volume: str
+    location: str | None
+    user: str
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import Volume
+        from .storage import find_volume
+
+        missing = find_volume(self.workspace.client(world), self.volume) is None
+        Volume(name, self, create=missing)
+        return self.imagine(name).model_dump()
+
+    def imagine(self, name: str) -> VolumeOutputs:
+        path = "/Volumes/" + self.volume.replace(".", "/")
+        # Spark skips a folder that starts with an underscore when it reads the whole volume.
+        return VolumeOutputs(
+            path=path, staging=f"{path}/_{name}", notebooks=f"/Users/{self.user}/{name}"
+        )
+
+    def change_from(self, old: Self) -> Change:
+        return Change.GENERATION
+
+    def before_destroy(self, name: str, world: World) -> None:
+        from .storage import remove_staging
+
+        places = self.imagine(name)
+        remove_staging(self.workspace.client(world), places.staging, places.notebooks)
+
+
+class SecretScopeOutputs(Outputs):
+    scope: str
+
+
+class SecretScopeStep(_InWorkspace[SecretScopeOutputs]):
+    """Made empty. The runner puts the values in, so that Pulumi's state never holds one."""
+
+    kind = "databricks.secret_scope"
+    outputs = SecretScopeOutputs
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import SecretScope
+
+        return SecretScope(name, self).outputs
+
+    def imagine(self, name: str) -> SecretScopeOutputs:
+        return SecretScopeOutputs(scope=name)
+
+    def change_from(self, old: Self) -> Change:
+        return Change.GENERATION

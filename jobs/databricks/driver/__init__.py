@@ -1,0 +1,1 @@
+"""Files that are uploaded and run on the cluster. They need only the standard library."""

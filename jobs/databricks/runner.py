@@ -1,0 +1,282 @@
+"""Runs a job on a Databricks cluster, as a one-off run."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from databricks.sdk.service.jobs import Run, RunType
+
+from ...infra.databricks.api import MissingError, translated, unless_missing
+from ...infra.databricks.clusters import LiveCluster
+from ...infra.databricks.steps import ClusterStep, SecretScopeStep, VolumeStep
+from ...infra.errors import CloudError, TransientError
+from ...spec.train import TrainSpec
+from ..runner import CollectError, Context, Ending, JobError, Runner
+from ..storage import StorageError
+from ..supervisor.archive import ArchiveError
+from ..supervisor.masking import Masker
+from . import endings, transfer
+from .submission import Submission
+
+T = TypeVar("T")
+
+# In polls, for which a real world's 10 s make 15 minutes and 1 minute.
+_PATIENCE = 90
+_PATIENCE_WHEN_ENDING = 6
+# Seconds, after stop_timeout, in which the driver must show that it is saving the outputs.
+_SAVING = 60
+# Seconds that the run's server-side timeout leaves for saving.
+_MARGIN = 600
+_LONGEST_TIMEOUT = 2**31 - 1
+
+
+class DatabricksRunner(Runner):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        assert isinstance(context.request.spec, TrainSpec)
+        self._spec = context.request.spec
+        self._memo = context.memo
+        self._patience = _PATIENCE_WHEN_ENDING
+        self._told: dict[str, Any] = {}
+        cluster = context.builder.find(ClusterStep)
+        if cluster is None:
+            raise JobError("The cluster has been torn down.")
+        self._cluster_id: str = cluster.outputs.cluster_id
+        self._client = cluster.step.workspace.client(context.world)
+        self._cluster = LiveCluster(self._client, self._cluster_id, context.world.poll)
+
+    @cached_property
+    def _job(self) -> Submission:
+        volume = self.context.builder.find(VolumeStep)
+        if volume is None:
+            raise JobError("The job's staging folder has been torn down.")
+        scope = self.context.builder.find(SecretScopeStep)
+        name = scope.outputs.scope if scope else None
+        return Submission(self.context, self._client, volume.outputs, name, self._patiently)
+
+    def connect(self) -> None:
+        if self._memo.get("submitted_at") is None:
+            # After a long wait for a resume, it may have ended itself.
+            self._cluster.start_if_ended(self.context.pause)
+            self._cluster.wait_until_up(self.context.pause)
+
+    def stage(self) -> None:
+        if self._memo.get("submitted_at") is None:
+            try:
+                self._job.upload()
+            except (StorageError, ArchiveError, OSError) as error:
+                raise JobError(f"The workdir and inputs could not be sent: {error}") from error
+            self._job.put_secrets()
+
+    def execute(self) -> Ending:
+        self._patience = _PATIENCE
+        try:
+            run = self._follow(self._memo.get("run_id") or self._submit())
+        finally:
+            self._patience = _PATIENCE_WHEN_ENDING
+        return self._ending(run)
+
+    def peek(self) -> Ending | None:
+        run_id = self._find_run()
+        run = self._get(run_id) if run_id else None
+        return self._ending(run) if run and endings.is_over(run) else None
+
+    def stop(self) -> None:
+        if run_id := self._find_run():
+            self._halt(run_id, "cancel")
+
+    def collect(self) -> None:
+        if self._memo.get("collected"):
+            return
+        try:
+            self._job.remove_secrets()
+            if self._memo.get("submitted_at") is not None:
+                self._save()
+        except (CloudError, StorageError, ArchiveError, OSError, EOFError) as error:
+            raise CollectError(str(error)) from error
+        self._memo.set("collected", True)
+        try:
+            self._job.remove_files()
+        except CloudError as error:
+            self.context.warn(f"The staging folder stays until the teardown: {error}")
+
+    def _submit(self) -> int:
+        """The same token returns the same run, so an answer that is lost starts no second one."""
+        self._tell_limit()
+        if self._memo.get("submitted_at") is None:
+            self._memo.set("submitted_at", time.time())
+        job = self._job
+        answer = self._patiently(
+            lambda: self._client.jobs.submit(
+                run_name=job.name,
+                tasks=[job.task(self._cluster_id)],
+                idempotency_token=hashlib.sha256(job.staging.folder.encode()).hexdigest(),
+                timeout_seconds=self._timeout(),
+            )
+        )
+        self._memo.set("run_id", answer.run_id)
+        return answer.run_id
+
+    def _timeout(self) -> int:
+        """The last resort: the driver stops the job at its limit, and saves its outputs."""
+        if (limit := self.context.limit()) is None:
+            return 0
+        end = limit.at + self._spec.stop_timeout.seconds + _MARGIN
+        if limit.name == "max_cost":  # which moves back if the cluster shrinks
+            end = max(end, self.context.request.deadline or end)
+        return math.ceil(min(max(end - time.time(), 1), _LONGEST_TIMEOUT))
+
+    def _find_run(self) -> int | None:
+        """A worker may have died between a submit and the record of its answer."""
+        since = self._memo.get("submitted_at")
+        if since is None or self._memo.get("run_id"):
+            return self._memo.get("run_id")
+
+        def search() -> int | None:
+            runs = self._client.jobs.list_runs(
+                run_type=RunType.SUBMIT_RUN, start_time_from=int((since - _MARGIN) * 1000)
+            )
+            return next((run.run_id for run in runs if run.run_name == self._job.name), None)
+
+        if run_id := self._patiently(search):
+            self._memo.set("run_id", run_id)
+        return run_id
+
+    def _follow(self, run_id: int) -> Run:
+        run = self._get(run_id)
+        self.context.note(f"Databricks run {run_id}: {run.run_page_url}")
+        self.context.emit("submitted", databricks_run=run_id, url=run.run_page_url)
+        log = self.context.log()
+        while not endings.is_over(run):
+            self._job.staging.copy_log(log)
+            self._meter()
+            if self._tell_limit() <= 0:
+                return self._halt(run_id, "limit")
+            self.context.pause(self.context.world.poll)
+            run = self._get(run_id)
+        return run
+
+    def _meter(self) -> None:
+        try:
+            workers = self._cluster.workers()
+        except CloudError:
+            return  # the run's own state says what became of the cluster
+        if workers is not None and workers != self._told.get("workers"):
+            self._told["workers"] = workers
+            self.context.meter(workers + 1 + self.context.request.resources.pool.min_idle)
+
+    def _tell_limit(self) -> float:
+        """So that it holds with no worker attached. Returns the seconds left."""
+        if (limit := self.context.limit()) is None:
+            return math.inf
+        if abs(limit.at - self._told.get("until", 0)) > self.context.world.poll:
+            self._job.staging.put_json("control.json", {"until": limit.at})
+            self._told["until"] = limit.at
+        if limit.name != self._told.get("limit"):
+            self._memo.set("limit", limit.name)
+            self._told["limit"] = limit.name
+        return limit.at - time.time()
+
+    def _halt(self, run_id: int, why: str) -> Run:
+        """Databricks' cancel gives a job no time, so the driver is first asked to stop it."""
+        run = self._get(run_id)
+        if endings.is_over(run):
+            return run
+        self._memo.set("stopped_by", self._memo.get("stopped_by") or why)
+        try:
+            self._job.staging.put_json("control.json", {"stop": why})
+            self._await_saving(run_id)
+        except CloudError as error:
+            self.context.warn(f"The job gets no time to save: {error}")
+        if not endings.is_over(self._get(run_id)):
+            self._patiently(lambda: self._client.jobs.cancel_run(run_id))
+        give_up = time.monotonic() + _SAVING
+        while not endings.is_over(run := self._get(run_id)):
+            if time.monotonic() > give_up:
+                raise TransientError(f"The Databricks run {run_id} is still being cancelled.")
+            self.context.pause(min(self.context.world.poll, 2))
+        return run
+
+    def _await_saving(self, run_id: int) -> None:
+        staging = self._job.staging
+        give_up = time.monotonic() + self._spec.stop_timeout.seconds + _SAVING
+        saved = 0
+        while endings.is_running(self._get(run_id)) and staging.result() is None:
+            if (parts := len(staging.names("outputs"))) > saved:
+                saved, give_up = parts, time.monotonic() + _SAVING
+            if time.monotonic() > give_up:
+                return
+            self.context.pause(min(self.context.world.poll, 2))
+
+    def _ending(self, run: Run) -> Ending:
+        staging, stopped_by = self._job.staging, self._memo.get("stopped_by")
+        result = staging.result()
+        if result is None and not stopped_by:
+            # After a crash, the keeper may finish a moment later than the run.
+            self.context.pause(self.context.world.poll)
+            result = staging.result()
+        staging.copy_log(self.context.log())
+        told = result is not None and result["exit_code"] is not None
+        error = "" if told or stopped_by else self._databricks_error(run)
+        ending = endings.judge(run, result, stopped_by, error)
+        if ending.by != "limit":
+            return ending
+        name = self._memo.get("limit") or "max_duration"
+        value = self._spec.max_duration if name == "max_duration" else f"${self._spec.max_cost:g}"
+        return Ending("limit", f"{name} ({value}) was reached", ending.exit_code)
+
+    def _databricks_error(self, run: Run) -> str:
+        """What Databricks saw of a job that could not speak for itself. It goes to the log too."""
+
+        def fetch() -> Any:
+            with unless_missing():
+                # It takes the task's id, even where the run has only one task.
+                return self._client.jobs.get_run_output((run.tasks or [run])[0].run_id or 0)
+
+        if (output := self._patiently(fetch)) is None:
+            return ""
+        masker = Masker(self.context.secrets().values())
+        log = self.context.log()
+        if not self._memo.get("reported"):
+            parts = (None if log.size else output.logs, output.error_trace or output.error)
+            log.append(masker.text("".join(f"{part}\n" for part in parts if part)).encode())
+            self._memo.set("reported", True)
+        return masker.text(output.error or "").partition("\n")[0]
+
+    def _save(self) -> None:
+        staging = self._job.staging
+        staging.copy_log(self.context.log())
+        result = staging.result()
+        for path in result["missing"] if result else self._spec.outputs:
+            why = "the job did not make it" if result else "the run ended before it was saved"
+            self.context.warn(f"There is no output {path}: {why}.")
+        if result and result["parts"]:
+            place = transfer.save_outputs(staging, result["parts"], self._spec, self.context)
+            self.context.publish(outputs=place)
+
+    def _get(self, run_id: int) -> Run:
+        try:
+            return self._patiently(lambda: self._client.jobs.get_run(run_id))
+        except MissingError as error:
+            raise JobError(f"The Databricks run was deleted: {error}") from error
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        """The job goes on through an outage of the API, so following it must too."""
+        poll = self.context.world.poll
+        give_up = time.monotonic() + self._patience * poll
+        warned = False
+        while True:
+            self.context.pause(0)
+            try:
+                with translated():
+                    return work()
+            except TransientError as error:
+                if time.monotonic() > give_up:
+                    raise
+                if not warned:
+                    self.context.warn(f"{error} Trying again.")
+                    warned = True
+            self.context.pause(poll)

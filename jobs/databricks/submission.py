@@ -1,0 +1,141 @@
+"""Puts a job in its staging folder, and describes the task that will run it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from databricks.sdk import WorkspaceClient
+from databricks.sdk.service.jobs import NotebookTask, Source, SparkPythonTask, SubmitTask
+
+from ...infra.databricks.api import unless_missing
+from ...infra.databricks.steps import VolumeOutputs
+from ...spec.databricks import Notebook, PythonFile, PythonModule, parse_run
+from ...spec.train import TrainSpec
+from .. import workdir
+from ..runner import Context, JobError
+from . import bundle, notebook, transfer
+from .driver.capture import BUNDLE
+from .staging import Patient, Staging
+
+_LONGEST_INTERVAL = 5
+
+
+class Submission:
+    def __init__(
+        self,
+        context: Context,
+        client: WorkspaceClient,
+        volume: VolumeOutputs,
+        secret_scope: str | None,
+        patiently: Patient,
+    ) -> None:
+        assert isinstance(context.request.spec, TrainSpec)
+        self._context = context
+        self._spec = context.request.spec
+        self._run = parse_run(self._spec.run)
+        self._client = client
+        self._volume = volume.path
+        self._scope = secret_scope
+        self._patiently = patiently
+        self.name = f"{context.run_id}-{context.attempt}"
+        self.staging = Staging(client, f"{volume.staging}/{self.name}", patiently)
+        self._notebooks = f"{volume.notebooks}/{self.name}"
+
+    def upload(self) -> None:
+        context, staging = self._context, self.staging
+        upload = workdir.scan(self._spec, context.world, context.secrets())
+        self._refuse_missing_notebook(upload.files)
+        parts = {
+            "workdir": transfer.send(staging, "workdir", upload.entries),
+            "inputs": transfer.send_inputs(staging, self._spec, context),
+        }
+        staging.make_folders("log", "outputs")
+        staging.put(BUNDLE, bundle.bundle())
+        staging.put_json("job.json", self._plan(parts))
+        if isinstance(self._run, Notebook):
+            target = self._run.notebook
+            self._patiently(lambda: self._import_notebooks(target, upload.root, upload.files))
+        else:
+            staging.put("task.py", bundle.TASK.encode())
+
+    def put_secrets(self) -> None:
+        """The job reads them with dbutils, so no parameter and no file holds one."""
+        values = self._context.secrets()
+        for name, key in self._secret_keys().items():
+            if values[name]:
+                self._patiently(lambda key=key, name=name: self._put_secret(key, values[name]))
+
+    def task(self, cluster_id: str) -> SubmitTask:
+        task = SubmitTask(task_key="job", existing_cluster_id=cluster_id)
+        folder = self.staging.folder
+        if isinstance(self._run, Notebook):
+            ours = {notebook.FOLDER_WIDGET: folder, notebook.VOLUME_WIDGET: self._volume}
+            path = notebook.wrapper_path(self._notebooks)
+            task.notebook_task = NotebookTask(path, self._run.parameters | ours, Source.WORKSPACE)
+        else:
+            # The script's own arguments are in job.json: Databricks would expand {{...}} in these.
+            task.spark_python_task = SparkPythonTask(f"{folder}/task.py", [folder, self._volume])
+        return task
+
+    def remove_secrets(self) -> None:
+        def remove(key: str) -> None:
+            with unless_missing():
+                self._client.secrets.delete_secret(self._scope or "", key)
+
+        for key in self._secret_keys().values():
+            self._patiently(lambda key=key: remove(key))
+
+    def remove_files(self) -> None:
+        def remove_notebooks() -> None:
+            with unless_missing():
+                self._client.workspace.delete(self._notebooks, recursive=True)
+
+        self.staging.remove()
+        if isinstance(self._run, Notebook):
+            self._patiently(remove_notebooks)
+
+    def _secret_keys(self) -> dict[str, str]:
+        """Keys ignore case where variables do not, so each is numbered."""
+        names = sorted(self._spec.secrets) if self._scope else []
+        return {name: f"{index}-{name}"[:128] for index, name in enumerate(names)}
+
+    def _put_secret(self, key: str, value: str) -> None:
+        self._client.secrets.put_secret(self._scope or "", key, string_value=value)
+
+    def _plan(self, parts: dict[str, int]) -> dict[str, Any]:
+        context, spec, run = self._context, self._spec, self._run
+        values = context.secrets()
+        keys = self._secret_keys()
+        return {
+            "file": run.path if isinstance(run, PythonFile) else None,
+            "module": run.module if isinstance(run, PythonModule) else None,
+            "arguments": [] if isinstance(run, Notebook) else list(run.arguments),
+            "setup": spec.setup,
+            "envs": {
+                **spec.envs,
+                **{name: "" for name in keys if not values[name]},  # a scope takes no empty value
+                "EBBTIDE_RUN_ID": context.run_id,
+                "EBBTIDE_ATTEMPT": str(context.attempt),
+            },
+            "secret_scope": self._scope,
+            "secrets": {name: key for name, key in keys.items() if values[name]},
+            "parts": parts,
+            "outputs": spec.outputs,
+            "stop_timeout": min(spec.stop_timeout.seconds, 1e9),
+            "interval": min(context.world.poll, _LONGEST_INTERVAL),
+        }
+
+    def _refuse_missing_notebook(self, files: list[str]) -> None:
+        name = self._run.notebook if isinstance(self._run, Notebook) else "/"
+        if not name.startswith("/") and os.path.normpath(name) not in files:
+            raise JobError(f"run.notebook: {name} is not among the workdir's uploaded files.")
+
+    def _import_notebooks(self, target: str, root: Path, files: list[str]) -> None:
+        if not target.startswith("/"):
+            main = os.path.normpath(target)
+            # The others too, so that `%run ./other` finds them.
+            for name in files:
+                if name != main and notebook.is_run_by_others(root / name):
+                    notebook.import_notebook(self._client, self._notebooks, name, root / name)
+            target = notebook.import_notebook(self._client, self._notebooks, main, root / main)
+        notebook.import_wrapper(self._client, self._notebooks, target)

@@ -1,0 +1,47 @@
+"""The job's files, between this worker and the staging folder."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ...spec.job import is_url
+from ...spec.train import TrainSpec
+from .. import storage
+from ..runner import Context
+from ..supervisor import archive
+from .staging import Staging
+
+
+def send(staging: Staging, folder: str, entries: Iterable[archive.Entry]) -> int:
+    """Returns the number of parts."""
+    writer: Any = staging.writer(folder)
+    archive.write(entries, writer)
+    return writer.finish()
+
+
+def send_inputs(staging: Staging, spec: TrainSpec, context: Context) -> int:
+    if not spec.inputs:
+        return 0
+    with tempfile.TemporaryDirectory(prefix="inputs-", dir=context.folder) as scratch:
+        entries: list[archive.Entry] = []
+        for index, (name, location) in enumerate(spec.inputs.items()):
+            path = Path(scratch, str(index)) if is_url(location) else Path(location)
+            if is_url(location):
+                storage.download(location, path, spec, context.world, context.secrets())
+            elif not path.exists():
+                raise storage.StorageError(f"There is nothing at {location}.", lasting=True)
+            entries += archive.walk(str(path), name)
+        return send(staging, "inputs", entries)
+
+
+def save_outputs(staging: Staging, parts: int, spec: TrainSpec, context: Context) -> str:
+    """Returns where they are stored."""
+    place = storage.outputs_location(spec, context.world, context.run_id)
+    if not is_url(place):
+        archive.extract(staging.reader("outputs", parts), place, trusted=False)
+        return place
+    with tempfile.TemporaryDirectory(prefix="outputs-", dir=context.folder) as scratch:
+        archive.extract(staging.reader("outputs", parts), scratch, trusted=False)
+        secrets = context.secrets()
+        return storage.save_outputs(spec, context.world, context.run_id, Path(scratch), secrets)

@@ -1,0 +1,1 @@
+"""A Databricks workspace, whose jobs run on local Spark."""

@@ -1,0 +1,245 @@
+"""Clusters. One that cannot get its machines is created, and then terminates."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..errors import CloudError
+from ..plugin import Call, Handler
+from ..store import Json, Resource
+from ..web import Request, Route
+from . import hardware
+from .hardware import invalid
+from .pools import POOL, get_pool
+from .wire import AT_CREATE, AT_START, USER, new_id, page, refuse_listing, snake, workspace_of
+
+if TYPE_CHECKING:
+    from ..world import World
+    from .runs import Runs
+
+CLUSTER = "databricks:index/cluster:Cluster"
+
+_REASONS = {
+    ("stockout", "aws"): (
+        "AWS_INSUFFICIENT_INSTANCE_CAPACITY_FAILURE",
+        {"aws_api_error_code": "InsufficientInstanceCapacity"},
+    ),
+    ("stockout", "azure"): (
+        "CLOUD_PROVIDER_RESOURCE_STOCKOUT",
+        {"azure_error_code": "SkuNotAvailable"},
+    ),
+    ("stockout", "gcp"): (
+        "GCP_INSUFFICIENT_CAPACITY",
+        {"gcp_error_code": "ZONE_RESOURCE_POOL_EXHAUSTED"},
+    ),
+    ("quota", "aws"): ("AWS_RESOURCE_QUOTA_EXCEEDED", {"aws_api_error_code": "VcpuLimitExceeded"}),
+    ("quota", "azure"): ("AZURE_QUOTA_EXCEEDED_EXCEPTION", {"azure_error_code": "QuotaExceeded"}),
+    ("quota", "gcp"): ("GCP_QUOTA_EXCEEDED", {"gcp_error_code": "QUOTA_EXCEEDED"}),
+}
+_SETTLES_IN = 0.5
+
+
+class Clusters(Handler):
+    type = CLUSTER
+    faults = AT_CREATE
+    replace_on = ("idempotencyToken",)
+    write_only = ("idempotencyToken", "noWait")
+
+    def __init__(self, world: "World", runs: "Runs") -> None:
+        super().__init__(world)
+        self._runs = runs
+
+    def check(self, call: Call) -> None:
+        given = call.inputs
+        if not given.get("sparkVersion"):
+            raise CloudError("Missing required property 'sparkVersion'")
+        for field in ("nodeTypeId", "driverNodeTypeId"):
+            if given.get(field) and given.get("instancePoolId"):
+                raise CloudError(f'"instance_pool_id": conflicts with {snake(field)}')
+        minutes = given.get("autoterminationMinutes", 60)
+        if minutes and not 10 <= minutes <= 10000:
+            raise CloudError(
+                "expected autotermination_minutes to be 0 or in the range (10 - 10000)"
+            )
+
+    def identify(self, call: Call) -> Resource:
+        given = call.inputs
+        pool = self.store.get(POOL, given.get("instancePoolId", ""))
+        return Resource(
+            CLUSTER,
+            new_id(),
+            given.get("clusterName", ""),
+            workspace_of(call),
+            pool.region if pool else given.get("nodeTypeId", ""),
+            {**(pool.labels if pool else {}), **(given.get("customTags") or {})},
+        )
+
+    def validate(self, resource: Resource, call: Call) -> None:
+        given = call.inputs
+        for pool in self._pools(given):
+            for tag in sorted(pool.labels.keys() & (given.get("customTags") or {}).keys()):
+                raise invalid(f"Cluster tag {tag} conflicts with a tag of instance pool {pool.id}.")
+        hardware.check_runtime(given["sparkVersion"], self.identify(call).region)
+        _check_size(snake(given.get("autoscale") or {"maxWorkers": 1}))
+        if len(given.get("idempotencyToken", "")) > 64:
+            raise invalid("The idempotency token must have at most 64 characters.")
+        if given.get("dataSecurityMode") == "SINGLE_USER" and not given.get("singleUserName"):
+            raise invalid("single_user_name is required in SINGLE_USER mode.")
+        if given.get("dataSecurityMode") == "USER_ISOLATION" and "-ml-" in given["sparkVersion"]:
+            raise invalid(f"Spark version {given['sparkVersion']} is not supported in shared mode.")
+
+    def create(self, resource: Resource, call: Call) -> None:
+        resource.outputs = {"clusterId": resource.id}
+        self._adopt_size(resource, call.inputs)
+        self.start(resource)
+        if not call.inputs.get("noWait"):
+            self._await_running(resource)
+
+    def read(self, resource: Resource) -> Json:
+        size = resource.data.get("autoscale")
+        live = size and {"minWorkers": size["min_workers"], "maxWorkers": size["max_workers"]}
+        return {**resource.inputs, "autoscale": live} if live else resource.inputs
+
+    def update(self, resource: Resource, call: Call) -> None:
+        self.validate(resource, call)
+        changed = self.diff(resource.inputs, call.inputs).changed
+        fresh = self.identify(call)
+        resource.region, resource.labels, resource.inputs = fresh.region, fresh.labels, call.inputs
+        self._adopt_size(resource, call.inputs)
+        resized_only = all(path.startswith(("autoscale", "numWorkers")) for path in changed)
+        if not resized_only and self.state(resource) != "TERMINATED":
+            self._runs.lose_cluster(resource.id, "was restarted")
+            self.start(resource)
+            self._await_running(resource)
+
+    def delete(self, resource: Resource) -> None:
+        self._runs.lose_cluster(resource.id, "was terminated")
+
+    def get(self, cluster_id: str) -> Resource:
+        if not (cluster := self.store.get(CLUSTER, cluster_id)):
+            raise invalid(f"Cluster {cluster_id} does not exist")
+        return cluster
+
+    def state(self, cluster: Resource) -> str:
+        data = cluster.data
+        if "next" in data and time.time() >= data["settles"]:
+            data["state"] = data.pop("next")
+        return data.get("state", "PENDING")
+
+    def start(self, cluster: Resource) -> None:
+        reason = self._why_not(cluster)
+        cluster.data.update(reason=reason, used=time.time())
+        _move(cluster, "PENDING", "TERMINATED" if reason else "RUNNING")
+
+    def terminate(self, cluster: Resource, code: str) -> None:
+        self._runs.lose_cluster(cluster.id, "was terminated")
+        cluster.data["reason"] = {"code": code, "type": "SUCCESS"}
+        _move(cluster, "TERMINATING", "TERMINATED")
+
+    def end_idle(self) -> None:
+        for cluster in self.store.all(CLUSTER):
+            allowed = cluster.inputs.get("autoterminationMinutes", 60) * 60
+            idle = self.state(cluster) == "RUNNING" and not self._runs.active_on(cluster.id)
+            if allowed and idle and time.time() > cluster.data["used"] + allowed:
+                self.terminate(cluster, "INACTIVITY")
+
+    def routes(self) -> Sequence[Route]:
+        base = "/api/2.1/clusters"
+        return [
+            Route("GET", f"{base}/get", lambda r: self._show(self.get(r.query["cluster_id"]))),
+            Route("GET", f"{base}/list", self._list),
+            Route("GET", f"{base}/list-node-types", _node_types),
+            Route("POST", f"{base}/start", self._start),
+            Route("POST", f"{base}/resize", self._resize),
+            Route("POST", f"{base}/delete", lambda r: self.terminate(self._of(r), "USER_REQUEST")),
+            Route("POST", f"{base}/permanent-delete", lambda r: self.world.delete(self._of(r))),
+        ]
+
+    def _of(self, request: Request) -> Resource:
+        return self.get(request.json().get("cluster_id", ""))
+
+    def _pools(self, given: Json) -> list[Resource]:
+        ids = (given.get("instancePoolId"), given.get("driverInstancePoolId"))
+        return [get_pool(self.world, pool_id) for pool_id in ids if pool_id]
+
+    def _adopt_size(self, cluster: Resource, given: Json) -> None:
+        size = given.get("autoscale")
+        cluster.data["autoscale"] = size and {"min_workers": 0, **snake(size)}
+
+    def _why_not(self, cluster: Resource) -> Json | None:
+        for kind in AT_START:
+            if self.world.faults.take(kind, cluster.places):
+                code, parameters = _REASONS[kind, hardware.node(cluster.region).cloud]
+                return {"code": code, "type": "CLIENT_ERROR", "parameters": parameters}
+        if pool_id := cluster.inputs.get("instancePoolId"):
+            if not (pool := self.store.get(POOL, pool_id)):
+                return {"code": "INSTANCE_POOL_NOT_FOUND", "type": "CLIENT_ERROR"}
+            driver = cluster.inputs.get("driverInstancePoolId", pool_id) == pool_id
+            if workers(cluster) + driver > pool.inputs.get("maxCapacity", float("inf")):
+                return {"code": "INSTANCE_POOL_MAX_CAPACITY_REACHED", "type": "CLIENT_ERROR"}
+        return None
+
+    def _await_running(self, cluster: Resource) -> None:
+        self.world.wait(_SETTLES_IN + 0.05)
+        if self.state(cluster) == "TERMINATED":
+            code = cluster.data["reason"]["code"]
+            raise CloudError(f"failed to reach RUNNING, got TERMINATED: {code}")
+
+    def _show(self, cluster: Resource) -> Json:
+        state = self.state(cluster)
+        given = {k: v for k, v in cluster.inputs.items() if k not in self.write_only}
+        shown = {**snake(given), "cluster_id": cluster.id, "state": state}
+        shown |= {"cluster_source": "API", "creator_user_name": USER}
+        if size := cluster.data.get("autoscale"):
+            shown["autoscale"] = {key: count for key, count in size.items() if count}
+        if state in ("RUNNING", "RESIZING"):
+            shown["executors"] = [{"node_id": str(index)} for index in range(workers(cluster))]
+        if state == "TERMINATED":
+            shown["termination_reason"] = cluster.data["reason"]
+        return shown
+
+    def _list(self, request: Request) -> Json:
+        refuse_listing(self.world)
+        return page(request, "clusters", [self._show(c) for c in self.store.all(CLUSTER)])
+
+    def _start(self, request: Request) -> None:
+        self.start(self._in_state(self._of(request), "TERMINATED"))
+
+    def _resize(self, request: Request) -> None:
+        cluster = self._of(request)
+        size = {"min_workers": 0, **request.json().get("autoscale", {})}
+        with self.store.call("update", cluster):
+            _check_size(size)
+            self._in_state(cluster, "RUNNING").data["autoscale"] = size
+            cluster.inputs = self.read(cluster)
+            _move(cluster, "RESIZING", "RUNNING")
+
+    def _in_state(self, cluster: Resource, wanted: str) -> Resource:
+        if (state := self.state(cluster)) != wanted:
+            message = f"Cluster {cluster.id} is in unexpected state {state.title()}."
+            raise CloudError(message, 400, "INVALID_STATE")
+        return cluster
+
+
+def workers(cluster: Resource) -> int:
+    """No load is simulated, so a cluster stays at its minimum."""
+    size = cluster.data.get("autoscale")
+    return size["min_workers"] if size else cluster.inputs.get("numWorkers", 0)
+
+
+def _move(cluster: Resource, through: str, to: str) -> None:
+    cluster.data.update(state=through, next=to, settles=time.time() + _SETTLES_IN)
+
+
+def _check_size(size: Json) -> None:
+    if not 0 <= size.get("min_workers", 0) <= size.get("max_workers", 0) > 0:
+        raise invalid("max_workers must be positive, and no less than min_workers.")
+
+
+def _node_types(_: Request) -> Json:
+    def show(name: str) -> Json:
+        node = hardware.node(name)
+        disks = {"instance_type_id": name, "local_disks": node.local_disks}
+        return {"node_type_id": name, "num_gpus": node.gpus, "node_instance_type": disks}
+
+    return {"node_types": [show(name) for name in hardware.LISTED]}

@@ -1,0 +1,60 @@
+"""What the workspace's services have in common."""
+
+import os
+import re
+import time
+from typing import TYPE_CHECKING, Any
+
+from ..errors import CloudError
+from ..faults import COMPUTE_FAULTS
+from ..plugin import Call
+from ..store import Json
+from ..web import Request
+
+if TYPE_CHECKING:
+    from ..world import World
+
+USER = "rehearsal@example.com"
+
+# No machine is asked for until a cluster starts, so these two show only then.
+AT_START = ("quota", "stockout")
+AT_CREATE = tuple(kind for kind in COMPUTE_FAULTS if kind not in AT_START)
+
+# A server may return less than was asked for. So few make every client turn pages.
+_PAGE = 3
+_USERS_KEYS = ("customTags", "sparkConf", "sparkEnvVars")
+
+
+def page(request: Request, key: str, items: list[Json]) -> Json:
+    start = int(request.query.get("page_token") or 0)
+    answer: Json = {key: items[start : start + _PAGE]} if items else {}
+    if start + _PAGE < len(items):
+        answer["next_page_token"] = str(start + _PAGE)
+    return answer
+
+
+def snake(value: Any) -> Any:
+    """A name, or a mapping's names, from Pulumi's spelling to the REST API's."""
+    if isinstance(value, str):
+        return re.sub(r"[A-Z]", lambda capital: f"_{capital[0].lower()}", value)
+    return {
+        snake(key): snake(item) if isinstance(item, dict) and key not in _USERS_KEYS else item
+        for key, item in value.items()
+    }
+
+
+def workspace_of(call: Call) -> str:
+    return call.config.get("profile") or "default"
+
+
+def new_id(infix: str = "") -> str:
+    return f"{time.strftime('%m%d-%H%M%S')}-{infix}{os.urandom(4).hex()}"
+
+
+def missing(message: str) -> CloudError:
+    return CloudError(message, 404, "RESOURCE_DOES_NOT_EXIST")
+
+
+def refuse_listing(world: "World") -> None:
+    if world.faults.take("list-fails", ["databricks"]):
+        raise CloudError("The service could not complete the request.", 500, "INTERNAL_ERROR")
