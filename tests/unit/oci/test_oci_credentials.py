@@ -1,0 +1,78 @@
+"""The SDK is given the credentials that Pulumi's provider would find. No request is sent."""
+
+import os
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from ebbtide.infra.errors import AuthError
+from ebbtide.infra.oci import credentials
+
+FINGERPRINT = ":".join(["ab"] * 16)
+TENANCY = "ocid1.tenancy.oc1..aaaa"
+
+
+@pytest.fixture(scope="module")
+def pem():
+    return (
+        rsa.generate_private_key(65537, 2048)
+        .private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+        .decode()
+    )
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("OCI_", "TF_VAR_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return tmp_path
+
+
+@pytest.fixture
+def profiles(home, pem):
+    (home / "key.pem").write_text(pem)
+    (home / "token").write_text("session-token\n")
+    (home / ".oci").mkdir()
+    shared = f"tenancy={TENANCY}\nfingerprint={FINGERPRINT}\nkey_file={home / 'key.pem'}\n"
+    (home / ".oci/config").write_text(
+        f"[team]\n{shared}user=ocid1.user.oc1..team\nregion=eu-paris-1\n"
+        f"[session]\n{shared}security_token_file={home / 'token'}\n"
+    )
+
+
+def test_a_profile_gives_the_key_and_the_spec_the_region(profiles):
+    config, signer = credentials.find("us-phoenix-1", "team")
+    assert config["region"] == "us-phoenix-1"
+    assert signer.api_key == f"{TENANCY}/ocid1.user.oc1..team/{FINGERPRINT}"
+
+
+def test_variables_need_no_file(monkeypatch, pem):
+    monkeypatch.setenv("OCI_TENANCY_OCID", TENANCY)
+    monkeypatch.setenv("TF_VAR_user_ocid", "ocid1.user.oc1..ci")
+    monkeypatch.setenv("OCI_FINGERPRINT", FINGERPRINT)
+    monkeypatch.setenv("OCI_PRIVATE_KEY", pem)
+    _, signer = credentials.find("us-phoenix-1", None)
+    assert signer.api_key == f"{TENANCY}/ocid1.user.oc1..ci/{FINGERPRINT}"
+
+
+def test_a_session_is_used_only_when_the_provider_would_use_it_too(profiles, monkeypatch):
+    with pytest.raises(AuthError, match="Set OCI_AUTH=SecurityToken"):
+        credentials.find("us-phoenix-1", "session")
+    monkeypatch.setenv("OCI_AUTH", "SecurityToken")
+    assert credentials.find("us-phoenix-1", "session")[1].api_key == "ST$session-token"
+    with pytest.raises(AuthError, match="oci session authenticate"):
+        credentials.find("us-phoenix-1", "team")
+
+
+def test_missing_credentials_name_the_cure(monkeypatch):
+    with pytest.raises(AuthError, match="oci setup config"):
+        credentials.find("us-phoenix-1", None)
+    monkeypatch.setenv("OCI_AUTH", "Password")
+    with pytest.raises(AuthError, match="Use ApiKey"):
+        credentials.find("us-phoenix-1", None)
