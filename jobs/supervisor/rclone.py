@@ -15,10 +15,18 @@ from typing import IO, Any
 from .places import StorageError, amount
 
 _NOT_FOUND = (3, 4)
-_FLAGS = (
-    "--config=/dev/null --use-json-log --retries=1 --low-level-retries=3 --contimeout=15s "
-    "--timeout=2m --transfers=8 --checkers=16 --stats=10s --stats-log-level=NOTICE"
-).split()
+_FLAGS = [
+    "--config=/dev/null",
+    "--use-json-log",
+    "--retries=1",
+    "--low-level-retries=3",
+    "--contimeout=15s",
+    "--timeout=2m",
+    "--transfers=8",
+    "--checkers=16",
+    "--stats=10s",
+    "--stats-log-level=NOTICE",
+]
 _CAUSES = {
     r"InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken|invalid_grant"
     r"|NotAuthenticated|Invalid Credentials|Error 401": "the credentials are wrong or have expired",

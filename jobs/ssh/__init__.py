@@ -1,0 +1,1 @@
+"""Runs a training job on machines, over SSH."""

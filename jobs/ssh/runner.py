@@ -1,0 +1,249 @@
+"""Runs a training job on the machines of a fleet."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from functools import cached_property, partial
+
+from ...infra.cloud import MachineCloud
+from ...infra.errors import TransientError
+from ...infra.fleet import Fate, Fleet
+from ..runner import CollectError, Context, Ending, JobError, PreemptedError, Runner, UnusableError
+from ..storage import StorageError, outputs_location
+from .crew import Crew
+from .definition import spec_of
+from .machine import GoneError
+from .member import Member
+from .transfers import packed_workdir
+from .verdict import Record, decide
+
+# Nodes that only wait often fail as rank 0 closes down, a moment before it exits well.
+_RANK0_LEEWAY = 3
+_STOP_REASONS = {"preempted": "recovery", "exit": "peer"}
+
+
+class SshRunner(Runner):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._spec = spec_of(context)
+        self._listed_at = -math.inf
+        self._present: set[str] = set()
+
+    def connect(self) -> None:
+        self._assemble()
+        self._prepare(Member.connect)
+
+    def stage(self) -> None:
+        self._prepare(Member.stage)
+
+    def execute(self) -> Ending:
+        self._publish()
+        with Crew(self.context.pause) as crew:
+            return self._conduct(crew)
+
+    def peek(self) -> Ending | None:
+        with contextlib.suppress(StorageError):
+            self._on_each(Member.peek, self._members)
+        return self._verdict()
+
+    def stop(self) -> None:
+        self._wind_up([m for m in self._members if not m.record.report])
+
+    def collect(self) -> None:
+        self._wind_up(self._members)
+        started = [member for member in self._members if member.record.started]
+        if started:
+            self._publish()
+        ending = self._verdict()
+        if ending and ending.by == "preempted":
+            return
+        if troubles := [m.trouble for m in started if m.trouble and not m.record.saved]:
+            raise CollectError("\n".join(troubles))
+        packed_workdir(self.context).unlink(missing_ok=True)
+        announced = self.context.memo.get("succeeded")
+        if announced and ending and not ending.succeeded:
+            raise CollectError(ending.reason)
+
+    def close(self) -> None:
+        for member in vars(self).get("_members", []):
+            member.machine.close()
+
+    @cached_property
+    def _fleet(self) -> Fleet:
+        cloud = self.context.cloud
+        assert isinstance(cloud, MachineCloud)
+        return cloud.fleet(self.context.request, self.context.builder)
+
+    @cached_property
+    def _members(self) -> list[Member]:
+        """By rank, those that are gone included."""
+        members: list[Member] = []
+        for rank in range(self.context.memo.get("nodes") or 0):
+            record = Record.model_validate(self.context.memo.get(f"node/{rank}"))
+            members.append(Member(self.context, self._fleet, record))
+        self._introduce(members)
+        return members
+
+    def _assemble(self) -> None:
+        """Waits until the cloud lists the machines."""
+        world, began = self.context.world, time.monotonic()
+        while not self._members:
+            if self._enlist():
+                return
+            waited = time.monotonic() - began
+            if not self._fleet.elastic and waited > 12 * world.poll:
+                raise PreemptedError("a machine was gone before it could be reached")
+            if waited > world.boot_timeout:
+                raise UnusableError(f"The pool had no running member after {waited:.0f} s.")
+            self.context.pause(world.poll)
+
+    def _enlist(self) -> list[Member]:
+        """Asks the cloud for its machines, and returns the new ones."""
+        nodes, members = self._fleet.nodes(), self._members
+        present = {node.id for node in nodes}
+        if self._fleet.elastic and present != self._present:
+            self.context.meter(len(nodes))
+        self._listed_at, self._present = time.monotonic(), present
+        if not self._fleet.elastic and len(nodes) < self._spec.num_nodes:
+            return []
+        known, new = {member.record.node.id for member in members}, []
+        for node in sorted(nodes, key=lambda node: node.rank or 0):
+            if node.id not in known:
+                record = Record(node=node, rank=len(members) + len(new))
+                new.append(Member(self.context, self._fleet, record))
+                new[-1].remember()
+        if new:
+            self.context.memo.set("nodes", len(members) + len(new))
+            members += new
+            self._introduce(members)
+        return new
+
+    def _introduce(self, members: list[Member]) -> None:
+        for member in members:
+            if not self._fleet.elastic:
+                member.group = [each.record.node for each in members]
+
+    def _prepare(self, step: Callable[[Member], None]) -> None:
+        self._on_each(partial(self._try, step), self._members)
+
+    def _try(self, step: Callable[[Member], None], member: Member) -> bool:
+        """Whether the member is still fit. A pool goes on without one that is not."""
+        if member.record.unusable or (member.record.lost and self._fleet.elastic):
+            return False
+        try:
+            step(member)
+        except GoneError as gone:
+            member.remember(fate=gone.fate)
+            if self._fleet.elastic:
+                return False
+            name = member.record.node.name
+            if gone.fate is Fate.PREEMPTED:
+                raise PreemptedError(f"{name} was preempted") from None
+            raise JobError(f"{name} was {gone.fate.value} before the job could start.") from None
+        except UnusableError as error:
+            if not self._fleet.elastic:
+                raise
+            member.remember(unusable=True)
+            if all(m.record.unusable or m.record.lost for m in self._members):
+                raise
+            self.context.warn(f"The job will not run on this member: {error}")
+            return False
+        return True
+
+    def _conduct(self, crew: Crew) -> Ending:
+        """Starts each member, opens the barrier, and stops the rest when one decides the end."""
+        waiting, decided, decided_at = list(self._members), None, math.inf
+        while True:
+            limit = self.context.limit()
+            for member in self._members:
+                member.limit(limit)
+            for member in waiting:
+                member.on_news = crew.news.set
+                if len(member.group) == 1:
+                    member.order("go", True)
+                crew.spawn(partial(self._work, member))
+            crew.wait()
+            idle, verdict = not crew.busy, self._verdict()
+            waiting = self._newcomers(verdict, idle) if decided is None else []
+            if waiting or (self._fleet.elastic and verdict and verdict.succeeded and not idle):
+                continue
+            overdue = limit and time.time() > limit.at + self._spec.stop_timeout.seconds + 5
+            if verdict is None and limit and overdue:
+                verdict = Ending("limit", f"{limit.name} was reached")
+            verdict = verdict or self._trouble()
+            if verdict and (decided is None or verdict.by != "cancel"):
+                decided, decided_at = verdict, min(decided_at, time.monotonic())
+            if decided is None:
+                self._open_barrier()
+            elif idle:
+                self.context.memo.set("succeeded", decided.succeeded)
+                return decided
+            else:
+                self._stop_the_rest(decided, time.monotonic() - decided_at)
+
+    def _work(self, member: Member) -> None:
+        if self._try(Member.connect, member) and self._try(Member.stage, member):
+            if not member.record.report and not member.stopping:
+                member.machine.patience = math.inf
+            member.attend(start=True)
+        if self._fleet.elastic and member.record.lost:
+            record = member.record
+            self.context.note(f"Node {record.rank}, {record.node.name}, has left the pool.")
+
+    def _newcomers(self, verdict: Ending | None, idle: bool) -> list[Member]:
+        if not self._fleet.elastic or (verdict and not verdict.succeeded):
+            return []
+        # A pool is only finished if a fresh listing shows no member that has yet to run.
+        if verdict and idle:
+            new = self._enlist()
+        elif time.monotonic() - self._listed_at >= self.context.world.poll:
+            try:
+                new = self._enlist()
+            except TransientError:
+                self._listed_at, new = time.monotonic(), []
+        else:
+            new = []
+        for member in new:
+            self.context.note(f"Node {member.record.rank}, {member.record.node.name}, has joined.")
+        return new
+
+    def _open_barrier(self) -> None:
+        if all(m.phase in ("waiting", "run") or m.record.succeeded for m in self._members):
+            for member in self._members:
+                member.order("go", True)
+
+    def _stop_the_rest(self, ending: Ending, since: float) -> None:
+        failed = ending.by == "exit" and not ending.succeeded
+        if failed and self._spec.finish_when == "rank0" and since < _RANK0_LEEWAY:
+            return
+        for member in self._members:
+            member.stop(_STOP_REASONS.get(ending.by, ending.by))
+
+    def _trouble(self) -> Ending | None:
+        """A member that can no longer be followed, although its job has not ended."""
+        for member in self._members:
+            if member.trouble and not member.record.report:
+                return Ending("error", member.trouble)
+        return None
+
+    def _verdict(self) -> Ending | None:
+        records = [member.record for member in self._members]
+        return decide(records, self._spec.finish_when, self._fleet.elastic) if records else None
+
+    def _wind_up(self, members: list[Member]) -> None:
+        members = [member for member in members if member.record.started and not member.complete]
+        for member in members:
+            member.stop("cancel")
+        self._on_each(partial(Member.attend, start=False), members)
+
+    def _on_each(self, work: Callable[[Member], object], members: list[Member]) -> None:
+        with Crew(self.context.pause) as crew:
+            for member in members:
+                crew.spawn(partial(work, member))
+            crew.join()
+
+    def _publish(self) -> None:
+        if self._spec.outputs:
+            context = self.context
+            context.publish(outputs=outputs_location(self._spec, context.world, context.run_id))
