@@ -69,10 +69,12 @@ def serve(home: Path) -> None:
 
     with world.locked():
         try:
-            endpoints_file.unlink(missing_ok=True)
             world.close()
             world.store.save()
+        except Exception:
+            logging.exception("The simulator did not stop cleanly")
         finally:
+            endpoints_file.unlink(missing_ok=True)
             # With the lock still held, so that a call in flight cannot boot another machine.
             logging.shutdown()
             os._exit(0)

@@ -36,7 +36,7 @@ class Guest:
         with theirs:
             command = [image.PYTHON, "-IS", init.__file__]
             self._init = subprocess.Popen(
-                command, stdin=theirs, env={}, cwd="/", start_new_session=True
+                command, stdin=theirs.fileno(), env={}, cwd="/", start_new_session=True
             )
         if not self._control.recv(1):
             raise RuntimeError(f"The first process of {machine.name} did not start.")

@@ -51,7 +51,7 @@ def install(machine: Machine, programs: Path, home: Path, init_pid: int) -> dict
     (home / ".bash_profile").write_text(f"export PATH={shlex.quote(path)}\n")
     _share_packages(home / ".local")
     return {
-        **_inherited(),
+        **inherited_variables(),
         "HOME": str(home),
         "PATH": path,
         "LANG": "C.UTF-8",
@@ -73,7 +73,7 @@ def _share_packages(user_base: Path) -> None:
     (folder / "image.pth").write_text("".join(lines))
 
 
-def _inherited() -> dict[str, str]:
+def inherited_variables() -> dict[str, str]:
     variables = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     for config in (Path.home() / ".config/pip/pip.conf", Path.home() / ".pip/pip.conf"):
         if config.is_file():

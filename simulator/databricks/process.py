@@ -85,7 +85,7 @@ class Driver:
         java = shutil.which("java")
         folders = [python.parent, *([Path(java).parent] if java else []), "/usr/bin", "/bin"]
         return {
-            **image._inherited(),
+            **image.inherited_variables(),
             **({"JAVA_HOME": home} if (home := os.environ.get("JAVA_HOME")) else {}),
             "PATH": os.pathsep.join(map(str, folders)),
             "HOME": str(self._folder / "home"),

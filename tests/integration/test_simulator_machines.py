@@ -347,3 +347,12 @@ def test_a_killed_simulator_leaves_no_job(tmp_path):
         job = psutil.Process(int(project.output("setsid sleep 600 >/dev/null 2>&1 & echo $!")))
         project.sim.process.kill()
         eventually(lambda: not job.is_running())
+
+
+def test_a_running_job_keeps_the_simulator_from_going_idle(project):
+    project.vm()
+    job = psutil.Process(int(project.output("setsid sleep 600 >/dev/null 2>&1 & echo $!")))
+    project.world.last_call -= 7200
+    assert not project.world.idle_for(0)
+    job.kill()
+    eventually(lambda: project.world.idle_for(0))

@@ -7,16 +7,19 @@ import sys
 from pathlib import Path
 
 import asyncssh
+import grpc
 import psutil
 import pulumi
 import pulumi_gcp as gcp
 import pytest
 from pulumi import automation
+from pulumi.runtime.proto.provider_pb2 import ConfigureRequest, CreateRequest
+from pulumi.runtime.proto.provider_pb2_grpc import ResourceProviderStub
 
 from ebbtide.infra.tools import conda_program
 from ebbtide.simulator.client import Simulator, SimulatorError
-from ebbtide.tests.support.gcp_inputs import IMAGE
-from ebbtide.tests.support.simulator import simulator_process
+from ebbtide.tests.support.gcp_inputs import IMAGE, vm_inputs
+from ebbtide.tests.support.simulator import eventually, simulator_process
 
 VM_ID = "projects/p/zones/us-east4-a/instances/vm-0"
 KEY = asyncssh.generate_private_key("ssh-ed25519")
@@ -174,6 +177,33 @@ def test_one_simulator_to_a_folder_and_only_with_the_token(tmp_path):
         with pytest.raises(SimulatorError) as refusal:
             stranger.resources()
         assert refusal.value.status == 401
+
+
+def test_each_connection_keeps_its_config_and_a_create_outlives_its_caller(tmp_path):
+    def connect(project):
+        # Otherwise gRPC's Python client shares one connection between channels.
+        own = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+        channel = grpc.insecure_channel(f"127.0.0.1:{sim.endpoints['providers']['gcp']}", own)
+        stub = ResourceProviderStub(channel)
+        stub.Configure(ConfigureRequest(args={"project": project}))
+        return channel, stub
+
+    def creation(type, inputs):
+        return CreateRequest(urn=f"urn:pulumi:s::p::{type}::x", properties=inputs)
+
+    with simulator_process(tmp_path) as sim:
+        (channel, first), (other_channel, second) = connect("one"), connect("two")
+        with channel, other_channel:
+            network = creation("gcp:compute/network:Network", {"name": "n"})
+            assert first.Create(network).id == "projects/one/global/networks/n"
+            assert second.Create(network).id == "projects/two/global/networks/n"
+            sim.fault("slow-create", seconds=600)
+            waiting = first.Create.future(creation("gcp:compute/instance:Instance", vm_inputs()))
+            eventually(lambda: vm_calls(sim) == [("create", None)])
+            assert waiting.cancel()
+        sim.clear_faults()
+        eventually(lambda: vm_calls(sim) == [("create", True)])
+        assert sim.machines()[0]["running"]
 
 
 def test_it_ends_when_idle(tmp_path):
