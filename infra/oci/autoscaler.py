@@ -18,7 +18,9 @@ class Scaler(Component):
         threshold = autoscaling.AutoScalingConfigurationPolicyArgs(
             display_name=name,
             policy_type="threshold",
-            capacity={"initial": initial, "min": policy.min, "max": policy.max},
+            capacity=autoscaling.AutoScalingConfigurationPolicyCapacityArgs(
+                initial=initial, min=policy.min, max=policy.max
+            ),
             rules=[
                 _rule(step, "scale-out", policy.step, "GT", policy.scale_out_above),
                 _rule(step, "scale-in", -policy.step, "LT", policy.scale_in_below),
@@ -49,8 +51,15 @@ def _rule(
         )
     else:
         metric = autoscaling.AutoScalingConfigurationPolicyRuleMetricArgs(
-            metric_type=_METRICS[policy.metric], threshold={"operator": operator, "value": value}
+            metric_type=_METRICS[policy.metric],
+            threshold=autoscaling.AutoScalingConfigurationPolicyRuleMetricThresholdArgs(
+                operator=operator, value=value
+            ),
         )
     return autoscaling.AutoScalingConfigurationPolicyRuleArgs(
-        display_name=name, action={"type": "CHANGE_COUNT_BY", "value": change}, metric=metric
+        display_name=name,
+        action=autoscaling.AutoScalingConfigurationPolicyRuleActionArgs(
+            type="CHANGE_COUNT_BY", value=change
+        ),
+        metric=metric,
     )

@@ -245,7 +245,7 @@ def _autoscaler(request: Request, place: Place, pool: str) -> Autoscaler:
         place=place,
         tags=request.labels,
         pool=pool,
-        policy=Policy(**fields),
+        policy=Policy.model_validate(fields),
         cooldown=int(scaling.cooldown.seconds),
     )
 

@@ -9,7 +9,12 @@ from .machine import Machine
 from .startup import user_data
 from .steps import InstanceConfig, Instances, Pool
 
-_TERMINATE: Any = {"preemption_action": {"type": "TERMINATE", "preserve_boot_volume": False}}
+_MemberVnic = core.InstanceConfigurationInstanceDetailsLaunchDetailsCreateVnicDetailsArgs
+_TERMINATE = core.InstancePreemptibleInstanceConfigArgs(
+    preemption_action=core.InstancePreemptibleInstanceConfigPreemptionActionArgs(
+        type="TERMINATE", preserve_boot_volume=False
+    )
+)
 
 
 class Nodes(Component):
@@ -48,18 +53,20 @@ class Template(Component):
             **_launch(machine),
             compartment_id=step.place.compartment,
             freeform_tags=step.tags,
-            source_details={
-                "source_type": "image",
-                "image_id": machine.image,
-                "boot_volume_size_in_gbs": str(machine.disk_size),
-            },
-            create_vnic_details={
-                "subnet_id": step.attachment.subnet,
-                "nsg_ids": list(step.attachment.security_groups) or None,
-                "assign_public_ip": machine.public_ip,
-            },
+            source_details=core.InstanceConfigurationInstanceDetailsLaunchDetailsSourceDetailsArgs(
+                source_type="image",
+                image_id=machine.image,
+                boot_volume_size_in_gbs=str(machine.disk_size),
+            ),
+            create_vnic_details=_MemberVnic(
+                subnet_id=step.attachment.subnet,
+                nsg_ids=list(step.attachment.security_groups) or None,
+                assign_public_ip=machine.public_ip,
+            ),
             # The autoscaler's CPU and memory figures come from this agent.
-            agent_config={"is_monitoring_disabled": False},
+            agent_config=core.InstanceConfigurationInstanceDetailsLaunchDetailsAgentConfigArgs(
+                is_monitoring_disabled=False
+            ),
         )
         configuration = core.InstanceConfiguration(
             # A change is a new generation of the step, never a replacement inside its stack.
@@ -75,7 +82,10 @@ class Members(Component):
     def __init__(self, name: str, step: Pool) -> None:
         super().__init__(name, step)
         placement = core.InstancePoolPlacementConfigurationArgs(
-            availability_domain=step.domain, primary_vnic_subnets={"subnet_id": step.subnet}
+            availability_domain=step.domain,
+            primary_vnic_subnets=core.InstancePoolPlacementConfigurationPrimaryVnicSubnetsArgs(
+                subnet_id=step.subnet
+            ),
         )
         pool = core.InstancePool(
             # The provider reads the autoscaler's size back as drift, and would undo it.

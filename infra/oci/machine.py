@@ -9,7 +9,7 @@ from ..step import Change
 # OCI changes a VM's shape only within one of these groups ("Changing the Shape of an Instance").
 _RESIZABLE = (
     r"VM\.GPU(3|\.A10)\.\d+",
-    r"VM\.Standard\.A\d\.Flex",
+    r"VM\.Standard\.A\d\..*Flex",
     r"VM\.(Standard|Optimized)(?!.*Micro).+",
 )
 

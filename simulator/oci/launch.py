@@ -66,7 +66,7 @@ def machine(store: Store, instance: Resource) -> Machine:
         id=instance.id,
         name=instance.name,
         places=instance.places,
-        keys=dict.fromkeys(logins, keys),
+        keys={login: list(keys) for login in logins},
         disk=instance.id,
         public=not private and launch["public"] not in (False, "false"),
         has_startup_script="user_data" in launch["metadata"],
