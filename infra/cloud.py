@@ -124,6 +124,11 @@ class Cloud(ABC):
         """Make `request.floor`, which is within the range, the autoscaler's minimum."""
         raise NotImplementedError
 
+    def most_machines(self, request: Request) -> int:
+        """How many can bill at the offer's price at once, for the worst case in `plan`."""
+        bounds = self.floor_range(request)
+        return bounds[1] if bounds else getattr(request.spec, "num_nodes", 1)
+
     def caveats(self, request: Request) -> list[str]:
         """What `plan` should say, such as the cloud's deadline or the lack of one."""
         return []

@@ -17,16 +17,18 @@ from .teardown import tear_down
 from .verdicts import Verdict
 
 
-def conclude(run: Run, job: Job | None, error: BaseException | None) -> None:
+def conclude(run: Run, error: BaseException | None) -> None:
     """End the run whose flow is at its end or met `error`. Safe to repeat."""
     run.winding_up = True
     if run.row.phase == "working":
         if error and not isinstance(error, Exception):
-            run.update(cancel_asked=True)  # so that the watchdog finishes at once if we cannot
-        job = _open_job(run, job)
+            run.ledger.ask_cancel(run.id)  # so that the watchdog finishes at once if we cannot
+        job = _open_job(run)
         if job and _worth_waiting(run, error):
             return _park(run, job, error)
-        verdict = error and verdicts.from_error(error, created=_created(run), provisioned=bool(job))
+        verdict = error and verdicts.from_error(
+            error, created=_created(run), provisioned=bool(job) or run.row.kind == "pipeline"
+        )
         try:
             _judge(run, job, verdict, patient=not run.row.cancel_asked)
         except CollectError as failure:
@@ -39,7 +41,7 @@ def rescue(run: Run) -> None:
     """End a run whose flow is gone, saving what can be saved."""
     run.winding_up = True
     if run.row.phase == "working":
-        job = _open_job(run, None)
+        job = _open_job(run)
         if job:
             _try(run, "open the firewall", lambda: job.cloud.admit(job.request, job.builder))
         if job and not job.ending and (ending := _try(run, "ask the job", job.runner.peek)):
@@ -74,15 +76,17 @@ def tidy(run: Run) -> None:
     return _undo(run) if row.inherited and disposal != "destroy" else _destroy(run)
 
 
-def _open_job(run: Run, job: Job | None) -> Job | None:
+def _open_job(run: Run) -> Job | None:
     attempt = run.open_attempt
     if attempt is None or attempt.job is None:
         return None
-    return job if job and job.number == attempt.number else Job(run, attempt)
+    if run.job is None or run.job.number != attempt.number:
+        run.job = Job(run, attempt)
+    return run.job
 
 
 def _created(run: Run) -> bool:
-    return any(row.run_id == run.id for row in run.steps.all())
+    return any(row.run_id == run.id for row in run.steps.all()) or bool(run.ledger.children(run.id))
 
 
 def _worth_waiting(run: Run, error: BaseException | None) -> bool:

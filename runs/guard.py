@@ -74,10 +74,16 @@ def cancel(ledger: Ledger, run: RunRow) -> None:
             see_through(ledger, row.environment)
 
 
-def down(ledger: Ledger, run: RunRow) -> None:
-    """Destroy the run's environment, and those of a pipeline's steps, whoever holds them."""
+def down(ledger: Ledger, id_or_name: str) -> str:
+    """Destroy a run's environment, and those of a pipeline's steps. Returns the run's id.
+
+    A name means what is kept under it, even if a throwaway run of that name came later.
+    """
+    kept = ledger.kept_environment(id_or_name)
+    run = ledger.find_run(kept.run_id if kept else id_or_name)
     ledger.ask_cancel(run.id)
     for row in [*ledger.children(run.id), run]:
         ledger.ask_down(row.environment)
         ledger.ask_cancel(ledger.environment(row.environment).run_id)
         see_through(ledger, row.environment)
+    return ledger.environment(run.environment).run_id

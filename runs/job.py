@@ -77,6 +77,8 @@ class Job:
         # A cancel must not cut this short: these are the results of work already paid for.
         before, self.run.winding_up = self.run.winding_up, True
         try:
+            if self.ending:
+                self.runner.stop()  # other nodes may still run
             self.runner.collect()
         except CollectError as error:
             if not self.ending or self.ending.by != "preempted":

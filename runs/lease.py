@@ -28,6 +28,20 @@ class Fence(Protocol):
     def check(self) -> None: ...
 
 
+class Unleased:
+    """For the work that goes on beside a holder: scaling, previews and `ebbtide ssh`."""
+
+    def __init__(self, ledger: Ledger, environment_id: str) -> None:
+        self.environment_id = environment_id
+        self.write = ledger.db.write
+
+    def check(self) -> None:
+        pass
+
+    def release(self) -> None:
+        pass
+
+
 class Lease:
     def __init__(self, ledger: Ledger, environment_id: str, epoch: int) -> None:
         self.environment_id = environment_id

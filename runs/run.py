@@ -10,7 +10,7 @@ from ..jobs.runner import Seed
 from ..spec.pipeline import Spec
 from ..spec.schema import from_dict
 from . import registry
-from .lease import Lease
+from .lease import Lease, Unleased
 from .ledger import Ledger
 from .progress import Audience
 from .records import AttemptRow, EnvironmentRow, RunRow
@@ -21,6 +21,7 @@ from .site import Site
 from .steps import Steps
 
 if TYPE_CHECKING:
+    from .job import Job
     from .watchdog import Watchdog
 
 T = TypeVar("T")
@@ -31,7 +32,7 @@ class Cancelled(BaseException):
 
 
 class Run:
-    def __init__(self, ledger: Ledger, lease: Lease, run_id: str) -> None:
+    def __init__(self, ledger: Ledger, lease: Lease | Unleased, run_id: str) -> None:
         self.id = run_id
         self.ledger = ledger
         self.world = ledger.world
@@ -41,12 +42,20 @@ class Run:
         self.performer: Performer = lambda _, work: retrying(self.world, work)
         self.read_block: BlockReader | None = None
         self.watchdog: Watchdog | None = None
+        self.job: Job | None = None
+        """The job of the latest attempt that this process has seen."""
+        self._released = False
         self.winding_up = False
         """From here on a cancel changes nothing, and a missing secret is no fault."""
 
     @property
     def row(self) -> RunRow:
         return self.ledger.run(self.id)
+
+    @property
+    def goes_on(self) -> bool:
+        """False for a resumed run that has only its cleanup left."""
+        return self.row.phase == "working"
 
     @property
     def environment(self) -> EnvironmentRow:
@@ -122,7 +131,9 @@ class Run:
 
     def release(self) -> None:
         """Let go. Unless the run is settled, its watchdog takes over."""
-        settled = False
+        if self._released:
+            return
+        self._released, settled = True, False
         try:
             settled = self.row.phase == "settled"
             self.lease.release()

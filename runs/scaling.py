@@ -12,6 +12,7 @@ from ..infra.errors import CloudError
 from ..spec.faults import SpecError
 from . import registry
 from .holders import Heartbeat
+from .lease import Unleased
 from .ledger import Ledger
 from .locks import locked
 from .records import EnvironmentRow
@@ -27,6 +28,13 @@ class Scaled:
     floor: int | None
     """What holds now. None while the environment is still being built."""
     changed: bool
+
+    def __str__(self) -> str:
+        if self.floor is None:
+            return f"{self.environment}: the floor applies once it is built."
+        return (
+            f"{self.environment}: the floor is {'now' if self.changed else 'already'} {self.floor}."
+        )
 
 
 def scale(ledger: Ledger, name: str, floor: int, seconds: float) -> list[Scaled]:
@@ -63,7 +71,7 @@ def apply_floor(ledger: Ledger, environment_id: str, *, force: bool = False) -> 
             return Scaled(environment_id, request.floor, changed=False)
         _note(ledger, environment_id, None)  # unknown, should this process die in mid-change
         site = Site(
-            Steps(ledger, environment_id, _NoLease(ledger)),
+            Steps(ledger, environment_id, Unleased(ledger, environment_id)),
             environment.run_id,
             lambda _, work: retrying(ledger.world, work),
             time.sleep,
@@ -149,13 +157,3 @@ def _owner(environment_id: str) -> str:
 def _note(ledger: Ledger, environment_id: str, floor: int | None) -> None:
     with ledger.db.write() as connection:
         ledger.set_fact(connection, _owner(environment_id), "floor", floor)
-
-
-class _NoLease:
-    """The floor's lock is the only fence that scaling needs."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self.write = ledger.db.write
-
-    def check(self) -> None:
-        pass

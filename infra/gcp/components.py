@@ -218,6 +218,17 @@ def _metadata(step: Machines) -> dict[str, str]:
     }
     if step.has_gpus:
         metadata["install-nvidia-driver"] = "True"
-    if step.startup_script:
-        metadata["startup-script"] = step.startup_script
-    return metadata
+    return metadata | {"startup-script": _startup_script(step.startup_script)}
+
+
+def _startup_script(own: str | None) -> str:
+    lines = [
+        "#!/bin/bash",
+        # Otherwise logind empties the user's /dev/shm when SSH drops, which kills data loaders.
+        f"mkdir -p /var/lib/systemd/linger && touch /var/lib/systemd/linger/{USER}",
+    ]
+    if own:
+        end = f"END_{hashlib.sha256(own.encode()).hexdigest()[:16]}"
+        script = "/var/lib/ebbtide-startup"
+        lines += [f"cat > {script} <<'{end}'", own, end, f"chmod 700 {script}", script]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,74 @@
+"""`cancel`, `down`, `reap` and `stop`. None needs a Prefect server."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import Json, RunName, Simulate, ledger_of
+from .output import print_json, print_summary, print_table
+
+if TYPE_CHECKING:
+    from ..runs.ledger import Ledger
+
+
+def cancel(name: RunName, simulate: Simulate = False, as_json: Json = False) -> None:
+    """Stop a run's job, save its results and tear down what the run made."""
+    from ..runs import guard
+
+    ledger = ledger_of(simulate)
+    row = ledger.find_run(name)
+    guard.cancel(ledger, row)
+    _report(ledger, row.id, as_json=as_json)
+
+
+def down(name: RunName, simulate: Simulate = False, as_json: Json = False) -> None:
+    """Destroy a run's environment, even a kept one."""
+    from ..runs import guard
+
+    ledger = ledger_of(simulate)
+    _report(ledger, guard.down(ledger, name), as_json=as_json)
+
+
+def reap(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is due.")] = False,
+    simulate: Simulate = False,
+    as_json: Json = False,
+) -> None:
+    """End dead runs and expired environments, then sweep the clouds by label."""
+    from ..runs.reaper import Reaping
+
+    reaping = Reaping(ledger_of(simulate), dry_run).reap()
+    if as_json:
+        simulated = reaping.ledger.world.simulated
+        print_json([asdict(entry) | {"simulated": simulated} for entry in reaping.entries])
+    elif reaping.entries:
+        rows = [(e.subject, e.action, " ".join(e.why.split())) for e in reaping.entries]
+        print_table(("WHAT", "ACTION", "WHY"), rows)
+    else:
+        print("Nothing to reap.")
+    raise typer.Exit(4 if reaping.pending else 0)
+
+
+def stop(simulate: Simulate = False, as_json: Json = False) -> None:
+    """End the local Prefect server and the simulator. Real runs keep their watchdogs."""
+    from ..deployments import local_server
+    from ..infra.worlds import SimulatedWorld
+    from ..runs.watchdog import stop_watchdogs
+
+    rehearsal = SimulatedWorld()
+    stop_watchdogs(rehearsal)  # first, or one would start the simulator again
+    stopped = [
+        found.title for found in (rehearsal.simulator, local_server.daemon()) if found.stop()
+    ]
+    if as_json:
+        return print_json({"stopped": stopped})
+    print(f"Stopped the {' and the '.join(stopped)}." if stopped else "Nothing was running.")
+
+
+def _report(ledger: "Ledger", run_id: str, *, as_json: bool) -> None:
+    from ..runs.report import summarize
+
+    summary = summarize(ledger, run_id)
+    print_summary(ledger, summary, as_json=as_json)
+    raise typer.Exit(4 if summary["cleanup"] == "pending" else 0)

@@ -1,0 +1,87 @@
+"""Runs a flow in the foreground, and reports what the ledger says became of it."""
+
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import typer
+
+from ..deployments import local_server
+from ..infra.world import World
+from ..runs.progress import watching
+from .live import Live
+from .output import print_summary
+
+if TYPE_CHECKING:
+    from ..runs.run import Run
+
+_QUIET_PREFECT = {
+    # The terminal gets our own account of the run. Prefect's goes to its UI.
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
+    "GRPC_VERBOSITY": "NONE",
+}
+_NO_TELEMETRY = {"PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false", "DO_NOT_TRACK": "1"}
+
+
+def connect_prefect(world: World) -> local_server.LocalServer | None:
+    for variable, value in (_QUIET_PREFECT | (_NO_TELEMETRY if world.simulated else {})).items():
+        os.environ.setdefault(variable, value)
+    if not local_server.has_own_server() and not local_server.daemon().endpoints():
+        print("Starting a local Prefect server. Later runs reuse it.", file=sys.stderr)
+    return local_server.use_server()
+
+
+def run_flow(
+    world: World, call: Callable[[], Any], *, as_json: bool, run: "Run | None" = None
+) -> NoReturn:
+    """`call` imports and calls the flow. `run` is open already, and is handed to it."""
+    from ..runs.ledger import Ledger
+    from ..runs.report import summarize
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    server = connect_prefect(world)
+    live = Live(
+        as_json=as_json, password_hint=f"  (log in: cat {server.password_file})" if server else ""
+    )
+    with watching(live), contextlib.closing(live):
+        try:
+            _call(call, run, live)
+        except BaseException as error:
+            if live.run_id is None:
+                raise _explained(error) from None
+    assert live.run_id
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    ledger = Ledger(world)
+    summary = summarize(ledger, live.run_id)
+    print_summary(ledger, summary, as_json=as_json)
+    raise typer.Exit(4 if summary["exit_code"] is None else summary["exit_code"])
+
+
+def _call(call: Callable[[], Any], run: "Run | None", live: Live) -> None:
+    if run is None:
+        return call()
+    from ..tasks.lifecycle import handing_over
+
+    run.audience.listeners.append(live)
+    with handing_over(run):
+        call()
+
+
+def _explained(error: BaseException) -> BaseException:
+    """Before a run has begun, what can fail is the input or the way to Prefect."""
+    import httpx
+
+    from ..infra.daemon import DaemonError
+
+    unreachable = isinstance(error, RuntimeError) and "Failed to reach API" in str(error)
+    if unreachable or isinstance(error, httpx.HTTPError):
+        return DaemonError(
+            f"Could not use the Prefect server: {error}\nCheck PREFECT_API_URL and its "
+            "credentials, or unset it for a local server. Nothing was created."
+        )
+    return error

@@ -1,0 +1,145 @@
+"""`status`, `logs`, `ssh` and `fetch`."""
+
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..spec.faults import SpecError
+from .options import Json, RunName, Simulate, ledger_of
+from .output import print_json, print_summary, print_table
+
+if TYPE_CHECKING:
+    from ..runs.ledger import Ledger
+    from ..runs.records import RunRow
+
+_RECENT = 50
+
+
+def status(
+    name: Annotated[str | None, typer.Argument(metavar="[RUN]", help="One run, in full.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help=f"List every run, not the last {_RECENT} and what stands.")
+    ] = False,
+    simulate: Simulate = False,
+    as_json: Json = False,
+) -> None:
+    """Show runs, and what still stands."""
+    from ..runs.report import dollars, recent, summarize
+
+    ledger = ledger_of(simulate)
+    if name:
+        return print_summary(ledger, summarize(ledger, ledger.find_run(name).id), as_json=as_json)
+    found = recent(ledger, None if everything else _RECENT)
+    if as_json:
+        return print_json(found)
+    if not found:
+        return print(f"No {'simulated ' if ledger.world.simulated else ''}runs yet.")
+    header = "SIMULATED RUN" if ledger.world.simulated else "RUN"
+    rows = [
+        (
+            *(run["id"], run["created_at"], run["outcome"], run["cleanup"]),
+            dollars(run["cost_usd"]),
+            (run["reason"] or "").partition("\n")[0][:100],
+        )
+        for run in found
+    ]
+    print_table((header, "STARTED", "OUTCOME", "CLEANUP", "COST", "REASON"), rows)
+
+
+def logs(
+    name: RunName,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
+    simulate: Simulate = False,
+) -> None:
+    """Print a run's job output, attempt by attempt."""
+    from ..runs.logs import Lines, log_files, marked
+    from ..runs.report import summarize
+
+    ledger = ledger_of(simulate)
+    row = ledger.find_run(name)
+    offsets: dict[Path, int] = defaultdict(int)
+    lines: dict[Path, Lines] = defaultdict(Lines)
+    out = sys.stdout.buffer
+    while True:
+        last = not follow or summarize(ledger, row.id)["outcome"] != "running"
+        for run in [row, *ledger.children(row.id)]:
+            files = log_files(ledger.world, run.id)
+            several = run.spec.get("num_nodes", 1) > 1 or any(file.node for file in files)
+            for file in files:
+                for block in file.read(offsets[file.path]):
+                    offsets[file.path] += len(block)
+                    out.write(marked(lines[file.path].feed(block), file.node) if several else block)
+                if last:
+                    out.write(marked(lines[file.path].flush(), file.node))
+        out.flush()
+        if last:
+            break
+        time.sleep(0.3)
+    if not offsets:
+        typer.echo(f"This worker holds no output of {row.id}.", err=True)
+
+
+def ssh(
+    name: RunName,
+    command: Annotated[
+        list[str] | None, typer.Argument(help="After --, a command to run instead of a shell.")
+    ] = None,
+    node: Annotated[int, typer.Option("--node", "--rank", help="Which node.", min=0)] = 0,
+    simulate: Simulate = False,
+) -> None:
+    """Open a shell on a run's machine."""
+    from ..infra.cloud import MachineCloud
+    from ..jobs.ssh.shell import open_shell
+    from ..runs.visit import standing_job
+
+    ledger = ledger_of(simulate)
+    job = standing_job(ledger, ledger.find_run(name))
+    if not isinstance(job.cloud, MachineCloud):
+        raise SpecError(f"{job.run_id} runs on {job.request.resources.cloud}, which has no SSH.")
+    raise typer.Exit(open_shell(job, node, command or []))
+
+
+def fetch(
+    name: RunName,
+    folder: Annotated[Path | None, typer.Argument(help="By default, the run's id.")] = None,
+    simulate: Simulate = False,
+    as_json: Json = False,
+) -> None:
+    """Download a run's outputs."""
+    ledger = ledger_of(simulate)
+    row = ledger.find_run(name)
+    target = (folder or Path(row.id)).absolute()
+    steps = {(step.key or "").partition("/")[2]: step for step in ledger.children(row.id)}
+    saved = {target / part: run for part, run in (steps or {"": row}).items() if run.outputs}
+    if not saved:
+        raise SpecError(f"{row.id} has saved no outputs. Its outcome is {row.outcome}.")
+    for place, run in saved.items():
+        _fetch(ledger, run, place)
+    if as_json:
+        return print_json(
+            {"id": row.id, "folder": str(target), "simulated": ledger.world.simulated}
+        )
+    print(f"The outputs of {row.id} are in {target}")
+
+
+def _fetch(ledger: "Ledger", run: "RunRow", folder: Path) -> None:
+    from ..jobs.storage import fetch_outputs
+    from ..runs.secrets import read_secrets
+    from ..spec.train import TrainSpec
+
+    def read_block(block: str) -> str | None:
+        from .foreground import connect_prefect
+
+        connect_prefect(ledger.world)
+        from ..tasks import checks
+
+        return checks.read_block(block)
+
+    spec = TrainSpec.model_validate(run.spec)
+    in_bucket = "://" in (spec.storage or "")
+    secrets = read_secrets(spec, read_block if in_bucket else None, strict=False)
+    fetch_outputs(spec, ledger.world, run.id, folder, secrets)

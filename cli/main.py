@@ -1,0 +1,77 @@
+"""The `ebbtide` command. Each command imports what it needs when it runs."""
+
+import os
+import sys
+from pkgutil import resolve_name
+from typing import Annotated
+
+import typer
+
+from . import cost, ending, looking, plan, running, sim, specs
+from .options import Simulate
+from .output import print_json
+
+# Errors whose message is all that a user needs, with the exit code of each.
+_EXPECTED = {
+    "spec.faults:SpecError": 2,
+    "runs.lease:HeldError": 2,
+    "infra.errors:CloudError": 3,
+    "infra.tools:InstallError": 3,
+    "infra.daemon:DaemonError": 3,
+    "jobs.runner:JobError": 1,
+    "jobs.storage:StorageError": 1,
+    "simulator.client:SimulatorError": 2,
+}
+
+app = typer.Typer(
+    name="ebbtide",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"ebbtide {version('ebbtide')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    simulate: Simulate = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run ML jobs on infrastructure that exists only as long as the job needs it."""
+    if simulate:
+        os.environ["EBBTIDE_SIMULATE"] = "1"
+
+
+for command in (
+    *(specs.init, specs.check, plan.plan, running.run),
+    *(looking.status, looking.logs, looking.ssh, looking.fetch),
+    *(ending.cancel, running.resume, ending.down, ending.reap),
+    *(running.scale, cost.cost),
+    *(ending.stop, specs.schema),
+):
+    app.command()(command)
+app.add_typer(sim.app, name="sim")
+
+
+def main() -> None:
+    try:
+        app(prog_name="ebbtide")
+    except Exception as error:
+        kinds = ((resolve_name(f"ebbtide.{name}"), code) for name, code in _EXPECTED.items())
+        code = next((code for kind, code in kinds if isinstance(error, kind)), None)
+        if code is None:
+            raise
+        print(error, file=sys.stderr)
+        if "--json" in sys.argv:
+            print_json({"error": str(error), "exit_code": code})
+        sys.exit(code)

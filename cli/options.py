@@ -1,0 +1,55 @@
+"""Arguments that many commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..spec import settings
+from ..spec.faults import SpecError
+
+if TYPE_CHECKING:
+    from ..infra.world import World
+    from ..runs.ledger import Ledger
+
+Simulate = Annotated[
+    bool, typer.Option("--simulate", help="Use the simulator, as EBBTIDE_SIMULATE=1 does.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+SpecFile = Annotated[
+    Path, typer.Argument(metavar="SPEC", help="A spec's YAML file, or its folder.")
+]
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id, or a spec's name for its latest run.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a field, such as envs.EPOCHS=3."),
+]
+
+DEFAULT_SPEC = "ebbtide.yaml"
+
+
+def spec_path(given: Path) -> Path:
+    return given / DEFAULT_SPEC if given.is_dir() else given
+
+
+def world_of(simulate: bool) -> "World":
+    from ..infra.world import open_world
+
+    return open_world(simulate or settings.simulate_by_default())
+
+
+def ledger_of(simulate: bool) -> "Ledger":
+    from ..runs.ledger import Ledger
+
+    return Ledger(world_of(simulate))
+
+
+def seconds_of(text: str, option: str) -> float:
+    from ..spec.units import Duration
+
+    try:
+        return Duration(text).seconds
+    except ValueError as error:
+        raise SpecError(f"{option}: {error}") from None

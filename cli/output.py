@@ -1,0 +1,79 @@
+"""Printing. Users' text and the clouds' words are never read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from ..runs.ledger import Ledger
+    from ..runs.report import Summary
+
+_COLOURS = {"succeeded": "green", "failed": "red", "running": "cyan"}
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    """Never cut or wrapped, so that ids can be copied and lines searched."""
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
+    lines = [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *cells]]
+    console().print(lines[0], style="bold")
+    print(*lines[1:], sep="\n", end="\n" if cells else "")
+
+
+def print_summary(ledger: "Ledger", summary: "Summary", *, as_json: bool) -> None:
+    if as_json:
+        return print_json(summary)
+    from ..runs.report import dollars
+
+    out = console()
+    mark = " (simulated)" if summary["simulated"] else ""
+    colour = _COLOURS.get(summary["outcome"], "yellow")
+    out.print(f"{summary['id']} {summary['outcome']}{mark}", style=f"bold {colour}")
+    until = f" until {summary['expires_at']}" if summary["expires_at"] else ""
+    facts = {
+        "Reason": summary["reason"],
+        "Last lines": _last_lines(ledger, summary),
+        "Steps": "\n".join(f"{s['id']} {s['outcome']}" for s in summary.get("steps", [])),
+        "Attempts": "\n".join(map(_attempt, summary["attempts"])),
+        "Results": summary["outputs"],
+        "Endpoint": summary["endpoint"],
+        "Cost": dollars(summary["cost_usd"]) + (", estimated" if summary["cost_usd"] else ""),
+        "Cleanup": summary["cleanup"] + until,
+        "Standing": "\n".join(summary["standing"]),
+    }
+    for label, text in facts.items():
+        if text:
+            out.print(f"  {label:<11} " + text.replace("\n", "\n" + " " * 14))
+    if summary["exit_code"] == 4 and summary["outcome"] != "interrupted":
+        flag = " --simulate" if summary["simulated"] else ""
+        out.print(f"Something may still be billing. Run `ebbtide reap{flag}`.", style="bold red")
+
+
+def _attempt(attempt: dict[str, Any]) -> str:
+    spot = " spot" if attempt["spot"] else ""
+    ending = f": {attempt['ended_by']}" if attempt["ended_by"] else ""
+    return f"{attempt['cloud']} {attempt['location']} {attempt['machine']}{spot}{ending}"
+
+
+def _last_lines(ledger: "Ledger", summary: "Summary") -> str:
+    from ..runs.logs import log_files
+
+    if summary["outcome"] != "failed":
+        return ""
+    files = log_files(ledger.world, [summary, *summary.get("steps", [])][-1]["id"])
+    last = [file for file in files if file.attempt == files[-1].attempt]
+    if len(last) == 1:
+        return "\n".join(last[0].last_lines(15))
+    return "\n".join(f"[rank {file.node}] {line}" for file in last for line in file.last_lines(6))

@@ -1,0 +1,101 @@
+"""The local Prefect server: on loopback, behind a generated password, and gone when idle."""
+
+import argparse
+import asyncio
+import json
+import os
+import secrets
+import socket
+import time
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..infra.files import write_once, write_whole
+from ..spec import settings
+
+
+class Activity:
+    """Wraps the server's application, and notes when it last had a request."""
+
+    def __init__(self, app: Any) -> None:
+        self._app = app
+        self.last = time.monotonic()
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        self.last = time.monotonic()
+        await self._app(scope, receive, send)
+
+
+def listen(home: Path) -> socket.socket:
+    """On the port of last time if it is free, so that printed links go on working."""
+    remembered = home / "port"
+    try:
+        listener = socket.create_server(("127.0.0.1", int(remembered.read_text())))
+    except (OSError, ValueError):
+        listener = socket.create_server(("127.0.0.1", 0))
+    write_whole(remembered, str(listener.getsockname()[1]))
+    return listener
+
+
+def configure(home: Path, url: str) -> None:
+    password = write_once(home / "password", f"ebbtide:{secrets.token_urlsafe(18)}")
+    os.environ |= {
+        "PREFECT_HOME": str(home),
+        "PREFECT_API_URL": f"{url}/api",
+        "PREFECT_UI_URL": url,
+        "PREFECT_SERVER_API_AUTH_STRING": password,
+        "PREFECT_API_AUTH_STRING": password,
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # SQLite answers 503 to a writer that has waited this long.
+        "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+        # Held in memory, a restart would crash every run that has a concurrency slot.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": (
+            "prefect.server.concurrency.lease_storage.filesystem"
+        ),
+        "DO_NOT_TRACK": "1",
+    }
+
+
+async def serve(home: Path, listener: socket.socket, url: str) -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    activity = Activity(create_app())
+    config = uvicorn.Config(activity, log_level="warning", timeout_graceful_shutdown=3)
+    server = uvicorn.Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    while not server.started and not serving.done():
+        await asyncio.sleep(0.05)
+    if server.started:
+        activity.last = time.monotonic()
+        write_whole(home / "endpoints.json", json.dumps({"pid": os.getpid(), "url": url}))
+    while not serving.done():
+        await asyncio.wait([serving], timeout=1)
+        if time.monotonic() - activity.last > settings.idle_seconds():
+            (home / "endpoints.json").unlink(missing_ok=True)
+            server.should_exit = True
+    await serving
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--home", type=Path, required=True)
+    home: Path = parser.parse_args().home
+    try:
+        # Two servers on one database race in its migration. One that is ending gets time to.
+        with FileLock(home / "server.lock", timeout=20):
+            listener = listen(home)
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            configure(home, url)
+            asyncio.run(serve(home, listener, url))
+    except Timeout:
+        print("Another server has this folder.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""The flow that destroys what a run has kept."""
+
+from typing import Any
+
+from prefect import flow
+
+from ..runs import guard
+from ..runs.ledger import Ledger
+from ..runs.report import summarize
+from ..tasks.lifecycle import RunFailedError, choose_world
+from ..tasks.steps import as_tasks
+
+
+@flow(name="teardown", flow_run_name="{run}", persist_result=False)
+def teardown(run: str, simulate: bool = False) -> dict[str, Any]:
+    """Destroy a run's environment, and confirm by the cloud's listing that it is gone.
+
+    Args:
+        run: A run's id, or a spec's name.
+        simulate: Act on simulated runs.
+    """
+    ledger = Ledger(choose_world(simulate))
+    ended = as_tasks(ledger.world)("teardown", lambda: guard.down(ledger, run))
+    summary = summarize(ledger, ended)
+    if summary["cleanup"] != "clean":
+        raise RunFailedError(summary)
+    return summary

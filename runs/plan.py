@@ -1,0 +1,147 @@
+"""What a run would do and cost. It changes nothing in the cloud or the ledger."""
+
+import math
+import secrets
+from typing import Any
+
+from ..infra.cloud import Candidate, Request
+from ..infra.errors import CloudError
+from ..infra.inventory import ownership
+from ..infra.step import Change
+from ..jobs.runner import Limit
+from ..spec.serve import ServeSpec
+from ..spec.train import TrainSpec
+from . import limits, registry
+from .failover import Round
+from .forecast import Forecast, Foreseen
+from .keys import new_key
+from .lease import Unleased
+from .ledger import Ledger
+from .opening import is_kept
+from .retries import retrying
+from .scaling import with_floor
+from .steps import Steps, name_prefix
+
+
+def plan(ledger: Ledger, spec: TrainSpec | ServeSpec) -> dict[str, Any]:
+    world = ledger.world
+    candidates = list(
+        Round(
+            spec,
+            lambda name: registry.cloud(name, world),
+            lambda cloud, entry, offer: retrying(world, lambda: cloud.zones(entry, offer)),
+        )
+    )
+    if not candidates:
+        raise CloudError("No zone of these regions offers the machine. Name other regions.")
+    requests = [_request(ledger, spec, candidate) for candidate in candidates]
+    standing = ledger.kept_environment(spec.name) if is_kept(spec) else None
+    there = standing and standing.request and Request.model_validate(standing.request).candidate
+    first = next((r for r in requests if there and r.candidate.same_place(there)), requests[0])
+    hourly = [_hourly(ledger, request) for request in requests]
+    cloud = registry.cloud(first.resources.cloud, world)
+    return {
+        "name": spec.name,
+        "simulated": world.simulated,
+        "candidates": [
+            {
+                "cloud": request.resources.cloud,
+                "location": request.candidate.location,
+                "machine": request.candidate.offer.machine,
+                "accelerators": _accelerators(request.candidate),
+                "spot": request.candidate.offer.spot,
+                "usd_hour": request.candidate.offer.usd_hour,
+            }
+            for request in requests
+        ],
+        "environment": standing and standing.id,
+        "steps": _preview(ledger, first),
+        "usd_hour": _hourly(ledger, first),
+        **_worst_case(spec, hourly),
+        "caveats": list(
+            dict.fromkeys([*cloud.caveats(first), *_other_caveats(ledger, requests, first)])
+        ),
+    }
+
+
+def _other_caveats(ledger: Ledger, requests: list[Request], first: Request) -> list[str]:
+    others = {r.resources.cloud: r for r in requests if r.resources.cloud != first.resources.cloud}
+    clouds = ((registry.cloud(name, ledger.world), request) for name, request in others.items())
+    return [line for cloud, request in clouds for line in cloud.caveats(request)]
+
+
+def _request(ledger: Ledger, spec: TrainSpec | ServeSpec, candidate: Candidate) -> Request:
+    standing = ledger.kept_environment(spec.name) if is_kept(spec) else None
+    environment = standing.id if standing else f"{spec.name}-plan00"
+    seconds = spec.max_duration.seconds
+    limit = Limit("max_duration", ledger.db.now() + seconds) if seconds < math.inf else None
+    request = Request(
+        spec=spec,
+        candidate=candidate,
+        environment=environment,
+        labels=spec.labels | ownership(ledger.installation, environment, None),
+        public_key=standing.public_key if standing else new_key("a preview")[0],
+        kept=is_kept(spec),
+        deadline=limits.deadline(limit, spec),
+    )
+    return with_floor(ledger, request) or request
+
+
+def _accelerators(candidate: Candidate) -> str | None:
+    offer = candidate.offer
+    return f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else None
+
+
+def _hourly(ledger: Ledger, request: Request) -> float | None:
+    """With as many machines as the spec allows."""
+    price = request.candidate.offer.usd_hour
+    return price and price * registry.cloud(request.resources.cloud, ledger.world).most_machines(
+        request
+    )
+
+
+def _worst_case(spec: TrainSpec | ServeSpec, hourly: list[float | None]) -> dict[str, Any]:
+    kept = spec.keep_for.seconds if is_kept(spec) and spec.keep_for else 0
+    hours = (spec.max_duration.seconds + kept) / 3600
+    known = [price for price in hourly if price is not None]
+    if len(known) < len(hourly):
+        return {"worst_case_usd": None, "worst_case_by": "unknown price"}
+    usd, by = min((max(known) * hours, "max_duration"), (spec.max_cost or math.inf, "max_cost"))
+    if usd == math.inf:
+        return {"worst_case_usd": None, "worst_case_by": "no limit"}
+    return {"worst_case_usd": round(usd, 4), "worst_case_by": by}
+
+
+def _preview(ledger: Ledger, request: Request) -> list[dict[str, Any]]:
+    steps = Steps(ledger, request.environment, Unleased(ledger, request.environment))
+    forecast = Forecast(steps)
+    registry.cloud(request.resources.cloud, ledger.world).provision(request, forecast)
+    return [
+        {
+            "step": found.step.title,
+            "change": found.change.value if found.change else "create",
+            "needs_allow_replace": found.change is Change.REPLACE,
+            **_pulumi_preview(steps, found),
+        }
+        for found in forecast.foreseen
+    ]
+
+
+def _pulumi_preview(steps: Steps, found: Foreseen) -> dict[str, Any]:
+    if found.change is Change.NONE:
+        return {"resources": []}
+    in_place = found.change in (Change.UPDATE, Change.RESTART)
+    prefix = name_prefix(steps.environment_id).rpartition("-")[0]
+    name = found.row.name if found.row and in_place else f"{prefix}-{secrets.token_hex(3)}-0"
+    stack = steps.stack(name, found.step)
+    try:
+        if not in_place:
+            stack.create()
+        changes = [(op, key) for op, key in stack.preview() if op != "same"]
+    except CloudError as error:
+        # It may only be that the steps before it do not exist yet.
+        return {"resources": [], "error": str(error)}
+    finally:
+        if not in_place:
+            stack.forget()
+    return {"resources": [{"op": op, "type": kind, "name": name} for op, (kind, name) in changes]}

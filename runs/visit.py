@@ -1,0 +1,32 @@
+"""Reaching a run's machines from another terminal."""
+
+import contextlib
+
+from ..spec.faults import SpecError
+from .job import Job
+from .lease import HeldError, Lease, Unleased
+from .ledger import Ledger
+from .records import RunRow
+from .run import Run
+
+
+def standing_job(ledger: Ledger, row: RunRow) -> Job:
+    environment = ledger.environment(row.environment)
+    runs = (environment.run_id, row.id)
+    built = [attempt for run_id in runs for attempt in ledger.attempts(run_id)[::-1] if attempt.job]
+    if environment.state != "live" or not built:
+        raise SpecError(f"{row.id} has no machine now. Its cleanup is {row.cleanup}.")
+    attempt = built[0]
+    if ledger.run(environment.run_id).phase == "settled":
+        # The firewall may still be open to another worker, or to yesterday's address.
+        with contextlib.suppress(HeldError):
+            holder = Run(ledger, Lease.take(ledger, environment), attempt.run_id)
+            try:
+                holder.winding_up = True
+                job = Job(holder, attempt)
+                job.cloud.admit(job.request, job.builder)
+            finally:
+                holder.release()
+    visitor = Run(ledger, Unleased(ledger, environment.id), attempt.run_id)
+    visitor.winding_up = True
+    return Job(visitor, attempt)

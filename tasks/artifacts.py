@@ -1,0 +1,80 @@
+"""A run's plan and summary, as artifacts of its flow run."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from prefect import get_run_logger
+from prefect.artifacts import create_markdown_artifact
+
+from ..runs.failover import entries
+from ..runs.report import Summary, dollars
+from ..runs.run import Run
+from ..spec.pipeline import PipelineSpec
+
+
+def publish_plan(run: Run) -> None:
+    spec = run.spec
+    if isinstance(spec, PipelineSpec):
+        rows = [(step.name, step.spec.kind, step.spec.name) for step in spec.steps]
+        body = _table(("Step", "Kind", "Spec"), rows)
+    else:
+        offers = (
+            offer for entry in entries(spec) for offer in run.cloud(entry.cloud).offers(entry)
+        )
+        body = _table(
+            ("Cloud", "Region", "Machine", "Spot", "Each hour"),
+            [(o.cloud, o.region, o.machine, _yes(o.spot), dollars(o.usd_hour)) for o in offers],
+        )
+    cost = f"max_cost is {dollars(spec.max_cost)}" if spec.max_cost else "there is no max_cost"
+    limits = _text(f"max_duration is {spec.max_duration}, and {cost}.")
+    _publish(f"{spec.name}-plan", f"# Plan of {run.id}{_mark(run)}\n\n{body}\n\n{limits}")
+
+
+def publish_summary(run: Run, summary: Summary) -> None:
+    facts = [
+        ("Outcome", summary["outcome"]),
+        ("Reason", summary["reason"]),
+        ("Cleanup", summary["cleanup"]),
+        ("Still standing", "\n".join(summary["standing"])),
+        ("Results", summary["outputs"]),
+        ("Endpoint", summary["endpoint"]),
+        ("Estimated cost", dollars(summary["cost_usd"])),
+    ]
+    columns = ("cloud", "location", "machine", "ended_by", "detail")
+    attempts = [[attempt[key] or "" for key in columns] for attempt in summary["attempts"]]
+    timings = [(timing["step"], f"{timing['seconds']:.1f}") for timing in summary["timings"]]
+    parts = [
+        f"# {run.id}{_mark(run)}",
+        _table(("Run", run.id), [fact for fact in facts if fact[1]]),
+        "## Attempts",
+        _table(("Cloud", "Location", "Machine", "Ended by", "Detail"), attempts),
+        "## Steps",
+        _table(("Step", "Seconds"), timings),
+    ]
+    _publish(f"{run.spec.name}-summary", "\n\n".join(parts))
+
+
+def _publish(key: str, markdown: str) -> None:
+    try:
+        create_markdown_artifact(markdown, key=key, _sync=True)  # pyright: ignore[reportCallIssue]
+    except Exception as error:  # a server that is down changes nothing about the run
+        get_run_logger().warning("Could not store the artifact %s: %s", key, error)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [map(_text, header), ["---"] * len(header), *(map(_text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _text(value: object) -> str:
+    """Text that neither Markdown nor HTML can read as anything else."""
+    one_line = " ".join(str(value).split())
+    return re.sub(r"[\\`*\[\]<>|&~#]|(?<!\w)_|_(?!\w)", lambda m: f"&#{ord(m[0])};", one_line)
+
+
+def _yes(value: bool) -> str:
+    return "yes" if value else "no"
+
+
+def _mark(run: Run) -> str:
+    return " (simulated)" if run.world.simulated else ""

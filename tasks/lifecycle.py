@@ -1,0 +1,138 @@
+"""Opens a run inside a flow, and winds it up however the flow ends."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from prefect.runtime import flow_run
+from prefect.states import Cancelled as CancelledState
+
+from ..infra.errors import CloudError
+from ..infra.world import World, open_world
+from ..jobs.runner import CollectError, JobError
+from ..runs import closing, opening
+from ..runs.holders import LEASE_SECONDS
+from ..runs.lease import HeldError, LeaseLostError
+from ..runs.ledger import Ledger
+from ..runs.opening import Options
+from ..runs.report import Summary, summarize
+from ..runs.run import Cancelled, Run
+from ..spec import settings
+from ..spec.faults import SpecError
+from ..spec.pipeline import Spec
+from .artifacts import publish_plan, publish_summary
+from .checks import check, read_block
+from .mirror import Mirror
+from .steps import as_tasks
+
+_handed_over: ContextVar[Run | None] = ContextVar("handed_over", default=None)
+
+
+class RunFailedError(Exception):
+    """The run failed, or something may still be billing. `summary` is what `status` shows."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(summary)
+        self.summary = summary
+
+    def __str__(self) -> str:
+        summary = self.summary
+        head = f"{summary['id']} {summary['outcome']}, and its cleanup is {summary['cleanup']}."
+        return "\n".join(filter(None, [head, summary["reason"], *summary["standing"]]))
+
+
+def choose_world(simulate: bool) -> World:
+    return open_world(simulate or settings.simulate_by_default())
+
+
+@contextlib.contextmanager
+def conduct(
+    spec: Spec, simulate: bool, options: Options | None = None, resume: str | None = None
+) -> Iterator[Run]:
+    """Whatever leaves the block, the job is stopped, its results saved and the rest torn down."""
+    run = _handed_over.get() or open_run(choose_world(simulate), spec, options, resume=resume)
+    _handed_over.set(None)
+    try:
+        try:
+            _attach(run)
+            yield run
+            closing.conclude(run, None)
+        except LeaseLostError:
+            raise
+        except BaseException as error:
+            # Also after a first Ctrl-C in mid-teardown. A second leaves it to the watchdog.
+            closing.conclude(run, error)
+            if not isinstance(error, Cancelled | CloudError | JobError | CollectError | SpecError):
+                raise
+    finally:
+        run.release()
+
+
+def outcome(run: Run) -> Any:
+    """The flow's result: the summary of a run that succeeded and left nothing pending."""
+    summary = summarize(run.ledger, run.id)
+    publish_summary(run, summary)
+    if summary["exit_code"] == 130:
+        return CancelledState(message=summary["reason"])
+    if summary["exit_code"] != 0:
+        raise RunFailedError(summary)
+    return summary
+
+
+def open_run(
+    world: World,
+    spec: Spec,
+    options: Options | None = None,
+    *,
+    resume: str | None = None,
+    key: str | None = None,
+    parent: str | None = None,
+) -> Run:
+    """Prefect's Retry keeps the flow run's id, so by default that is the key of a resume."""
+    ledger = Ledger(world)
+    key = key or flow_run.get_id()
+    if resume:
+        return opening.resume(world, ledger.find_run(resume).id)
+    if key and (earlier := ledger.run_with_key(key)):
+        return _resume_when_free(world, earlier.id)
+    options = options or Options()
+    if options.from_run:
+        earlier = ledger.find_run(options.from_run)
+        options = Options(**vars(options) | {"from_run": earlier.id})
+    check(spec, world)
+    return opening.begin(world, spec, options, key, parent)
+
+
+@contextlib.contextmanager
+def handing_over(run: Run) -> Iterator[None]:
+    """The next flow called in this block conducts this run, which is open already."""
+    token = _handed_over.set(run)
+    try:
+        yield
+    finally:
+        _handed_over.reset(token)
+        run.release()  # in case the flow never started
+
+
+def _resume_when_free(world: World, run_id: str) -> Run:
+    """The lease of a worker that died elsewhere takes a while to run out."""
+    give_up = time.monotonic() + LEASE_SECONDS + 10
+    while True:
+        try:
+            return opening.resume(world, run_id)
+        except HeldError:
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(2)
+
+
+def _attach(run: Run) -> None:
+    run.performer = as_tasks(run.world)
+    run.read_block = read_block
+    run.audience.listeners.append(Mirror(run))
+    run.update(flow_run=flow_run.get_id(), key=run.row.key or flow_run.get_id())
+    run.audience.began(run.id, flow_run.get_flow_run_ui_url())
+    if run.goes_on:
+        publish_plan(run)
