@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from databricks.sdk import WorkspaceClient
 
-from ...spec.catalog.databricks import default_runtime
 from ...spec.databricks import DatabricksResources
+from ...spec.runtimes import default_runtime
 from ..errors import CapacityError, InvalidError
 from .api import translated
 from .storage import find_volume
