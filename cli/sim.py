@@ -80,6 +80,24 @@ def preempt(
 
 
 @app.command()
+def load(
+    cpu: Annotated[float | None, typer.Option(help="Percent.", min=0, max=100)] = None,
+    memory: Annotated[float | None, typer.Option(help="Percent.", min=0, max=100)] = None,
+    custom: Annotated[float | None, typer.Option(help="What a custom query yields.")] = None,
+    cooldown: Annotated[float | None, typer.Option(help="Seconds between changes.", min=0)] = None,
+    as_json: Json = False,
+    simulate: Simulate = True,
+) -> None:
+    """Set the load that OCI's autoscalers see."""
+    given = {"cpu": cpu, "memory": memory, "custom": custom, "cooldown": cooldown}
+    values = {name: value for name, value in given.items() if value is not None}
+    _simulator().post("/_sim/oci/load", values)
+    if as_json:
+        return print_json(values)
+    print("The load is set.")
+
+
+@app.command()
 def reset(as_json: Json = False, simulate: Simulate = True) -> None:
     """Delete everything in the simulator, with its faults and its record of calls."""
     from ..runs import guard

@@ -132,7 +132,9 @@ class Stack:
         whole = json.loads(exported)
         deployment = whole.get("deployment") or {}
         pending = deployment.pop("pending_operations", None) or []
-        resources = deployment.get("resources") or []
+        recorded = deployment.get("resources") or []
+        # The old half of a replacement is deleted, and its entry would block adopting the new.
+        resources = [found for found in recorded if not found.get("pendingReplacement")]
         state = StackState(
             ids={_key(found["urn"]): found["id"] for found in resources if found.get("id")},
             in_flight=[
@@ -143,8 +145,9 @@ class Stack:
                 and not operation["resource"]["type"].startswith("pulumi:")
             ],
         )
-        if pending:
+        if pending or len(resources) < len(recorded):
             record(state.in_flight)
+            deployment["resources"] = resources
             mended = self._folder / "mended.json"
             mended.write_text(json.dumps(whole))
             self._call("stack", "import", "--force", "--file", str(mended))

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -57,6 +57,8 @@ class Step(BaseModel, Generic[OutputsT]):
     """Seconds after which a create that was under way has either happened or never will."""
     reusable: ClassVar[bool] = False
     """It costs next to nothing and may serve the next attempt, so a failed one leaves it."""
+    permanent: ClassVar[bool] = False
+    """It makes users' data, which is never listed or deleted, so it cannot be left billing."""
 
     _kinds: ClassVar[dict[str, type["Step[Any]"]]] = {}
 
@@ -106,8 +108,8 @@ class Step(BaseModel, Generic[OutputsT]):
     def imagine(self, name: str) -> OutputsT:
         """Plausible outputs, so that `plan` can preview the steps after this one."""
 
-    def change_from(self, old: Self) -> Change:
-        """Asked only when the fields differ."""
+    def change_from(self, old: Any) -> Change:
+        """Asked only when the fields differ. `old` is of the same class."""
         return Change.REPLACE
 
     def environment(self) -> dict[str, str]:

@@ -92,7 +92,8 @@ def _doubts(steps: Steps, rows: Sequence[StepRow]) -> list[str]:
     now = steps.ledger.db.now()
     doubts: list[str] = []
     for row in (steps.read(row.name) for row in rows):
-        wait = row.begun_at + steps.restore(row).timeout - now
+        step = steps.restore(row)
+        wait = 0 if step.permanent else row.begun_at + step.timeout - now
         doubts += [
             f"{kind.rpartition(':')[2]} {name} may yet appear: its create was cut off. "
             f"That is settled in {wait / 60:.0f} min at most."

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from ..fleet import Fate, Node
+from ..fleet import Fate, Node, Notice, Traits
 from ..step import Placed
 from .api import GcpApi, Json
 from .steps import USER, Machines
@@ -10,6 +10,14 @@ from .steps import USER, Machines
 _TAKEN = ("compute.instances.preempted", "compute.instances.hostError")
 _TAKEN_FOR_MAINTENANCE = "compute.instances.terminateOnHostMaintenance"
 _ALIVE = ("PROVISIONING", "STAGING", "RUNNING", "REPAIRING")
+_NOTICE = Notice(
+    "metadata.google.internal",
+    "GCE_METADATA_HOST",
+    "/computeMetadata/v1/instance/preempted",
+    {"Metadata-Flavor": "Google"},
+    "TRUE",
+    30,
+)
 
 
 class GcpFleet:
@@ -20,6 +28,10 @@ class GcpFleet:
         self._step = placed.step
         self._names: list[str] = placed.outputs.names
         self._zone = f"compute/v1/projects/{placed.step.project}/zones/{placed.step.zone}"
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(power_off_stops_billing=True, notice=_NOTICE if self._step.spot else None)
 
     def nodes(self) -> list[Node]:
         nodes: list[Node] = []

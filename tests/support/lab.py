@@ -1,0 +1,218 @@
+"""A user's machine in small: its own EBBTIDE_HOME, project folder and simulator."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ebbtide.infra.daemon import is_alive
+from ebbtide.simulator.client import Simulator
+
+ROOT = Path(__file__).resolve().parents[2]
+GCP = "{cloud: gcp, project: lab, regions: [us-central1], accelerators: 'L4:1', use_spot: true}"
+VOLUME = "databricks:index/volume:Volume"
+INSTANCE = "gcp:compute/instance:Instance"
+
+_CREDENTIALS = (
+    "GOOGLE_",
+    "OCI_",
+    "TF_VAR_",
+    "DATABRICKS_",
+    "AWS_ACCESS",
+    "AWS_SECRET",
+    "KUBECONFIG",
+)
+_OWN = ("EBBTIDE_", "PULUMI_", "PREFECT_", "PYTHONDONTWRITEBYTECODE", "PYTEST_")
+OFFLINE = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+
+
+def until(condition, what="the condition", timeout=300, every=0.1):
+    """Wait until `condition()` is true, and return its value."""
+    give_up = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < give_up, f"gave up waiting for {what}"
+        time.sleep(every)
+    return value
+
+
+@dataclass
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+
+class Started:
+    """A command in the background, leading a process group as one typed in a terminal does."""
+
+    def __init__(self, command, lab, env):
+        number = len(lab.started)
+        self._out, self._err = (lab.folder / f"command-{number}.{end}" for end in ("out", "err"))
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            self.process = subprocess.Popen(
+                command,
+                cwd=lab.project,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        self.pid = self.process.pid
+
+    @property
+    def text(self):
+        return self._out.read_text(errors="replace") + self._err.read_text(errors="replace")
+
+    def until(self, condition, what="the condition", timeout=300):
+        """Like `until`, but fails at once, with the output, if the command ends first."""
+
+        def check():
+            ended = self.process.poll() is not None
+            value = condition()
+            assert value or not ended, f"ended before {what}:\n{self.text[-4000:]}"
+            return value
+
+        return until(check, what, timeout)
+
+    def until_printed(self, text, times=1):
+        self.until(lambda: self.text.count(text) >= times, f"printing {text!r}")
+
+    def signal(self, number):
+        os.killpg(self.pid, number)
+
+    def wait(self, code=None, timeout=600):
+        """The result. If `code` is given, the command must exit with it."""
+        self.process.wait(timeout)
+        read = (path.read_text(errors="replace") for path in (self._out, self._err))
+        result = Result(self.process.returncode, *read)
+        assert code in (None, result.code), (
+            f"exit {result.code}, not {code}:\n{result.text[-6000:]}"
+        )
+        return result
+
+
+class Lab:
+    def __init__(self, folder, prefect_env=None):
+        """Without `prefect_env`, the first run starts a Prefect server of the lab's own."""
+        self.folder = Path(folder)
+        self.home = self.folder / "home"
+        self.project = self.folder / "project"
+        self.project.mkdir(parents=True, exist_ok=True)
+        self.started = []
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_CREDENTIALS + _OWN)}
+        self.env = {
+            **inherited,
+            **{k: os.environ[k] for k in ("EBBTIDE_CACHE",) if k in os.environ},
+            **OFFLINE,
+            "EBBTIDE_HOME": str(self.home),
+            "EBBTIDE_SIMULATE": "1",
+            "PREFECT_HOME": str(self.folder / "prefect-client"),
+            "LAB_FOLDER": str(self.folder),
+            **(prefect_env or {}),
+        }
+
+    def write(self, name, text):
+        path = self.project / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def spec(self, text, name="ebbtide.yaml"):
+        return str(self.write(name, text))
+
+    def start(self, *arguments, env=None, program=None):
+        """`env` adds variables, and removes those whose value is None."""
+        command = [*(program or [Path(sys.executable).with_name("ebbtide")]), *map(str, arguments)]
+        merged = {k: v for k, v in (self.env | (env or {})).items() if v is not None}
+        self.started.append(Started(command, self, merged))
+        return self.started[-1]
+
+    def ebbtide(self, *arguments, code=0, env=None, timeout=600):
+        """Run a command to its end. It must exit with `code`, unless that is None."""
+        return self.start(*arguments, env=env).wait(code, timeout)
+
+    def python(self, source, code=0):
+        return self.start("-c", textwrap.dedent(source), program=[sys.executable]).wait(code)
+
+    def status(self, run):
+        return self.ebbtide("status", run, "--json").json
+
+    @property
+    def sim(self):
+        folder = Path(self.env.get("EBBTIDE_SIM_HOME") or self.home / "simulator")
+        if not (folder / "endpoints.json").exists():
+            self.ebbtide("sim", "resources")
+        published = json.loads((folder / "endpoints.json").read_text())
+        return Simulator(published["url"], published["token"])
+
+    def left(self):
+        """What the simulator still holds, apart from users' data."""
+        return [found for found in self.sim.resources() if found["type"] != VOLUME]
+
+    def calls(self, op, type=INSTANCE):
+        return [call for call in self.sim.calls() if (call["op"], call["type"]) == (op, type)]
+
+    def locks(self):
+        return list(self.home.glob("simulated/pulumi/.pulumi/locks/**/*.json"))
+
+    def stacks(self):
+        return list(self.home.glob("simulated/pulumi/.pulumi/stacks/*/*.json"))
+
+    def processes(self, argument=None):
+        """Live processes that this lab's commands started, however detached."""
+        found = []
+        for process in psutil.process_iter():
+            try:
+                ours = process.environ().get("LAB_FOLDER") == str(self.folder)
+                if ours and is_alive(process) and (not argument or argument in process.cmdline()):
+                    found.append(process)
+            except psutil.Error:
+                continue
+        return found
+
+    def watchdogs(self):
+        return self.processes("ebbtide.runs.watchdog")
+
+    def close(self):
+        # The simulator goes last and gently, because it takes its machines' processes with it.
+        for _ in range(20):
+            simulators = self.processes("ebbtide.simulator")
+            others = [process for process in self.processes() if process not in simulators]
+            for process in others or simulators:
+                _signal(process, "kill" if others else "terminate")
+            if not others and not simulators:
+                break
+            _wait_gone(others or simulators)
+        for started in self.started:
+            started.process.wait(30)
+        assert not self.processes()
+
+
+def _signal(process, method):
+    try:
+        getattr(process, method)()
+    except psutil.NoSuchProcess:
+        return
+
+
+def _wait_gone(processes):
+    until(lambda: not any(map(is_alive, processes)), "the lab's processes to end", 120, 0.05)
