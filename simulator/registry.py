@@ -3,5 +3,7 @@
 PLUGINS: tuple[str, ...] = (
     "databricks.plugin:Databricks",
     "gcp.plugin:Gcp",
+    "gke.plugin:Gke",
+    "kubernetes.plugin:Kubernetes",
     "oci.plugin:Oci",
 )

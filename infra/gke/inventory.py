@@ -1,0 +1,105 @@
+"""Our clusters and buckets in one project, and what a cluster has made in our networks."""
+
+import time
+
+from ..errors import NoAnswerError, TransientError, classify
+from ..gcp.api import GcpApi, relative
+from ..gcp.errors import RULES
+from ..gcp.inventory import ComputeInventory, is_ours, labels_of
+from ..inventory import Resource
+from ..world import World
+from .storage import Storage
+
+_CLUSTER = "gcp:container/cluster:Cluster"
+_POOL = "gcp:container/nodePool:NodePool"
+_BUCKET = "gcp:storage/bucket:Bucket"
+_RULE = "gcp:compute/forwardingRule:ForwardingRule"
+_FIREWALL = "gcp:compute/firewall:Firewall"
+_OPERATION_TIMEOUT = 3600
+
+
+class GkeInventory:
+    def __init__(self, world: World, project: str) -> None:
+        self._world = world
+        self._api = GcpApi(world)
+        self._project = project
+        self._compute = ComputeInventory(self._api, project)
+
+    def resources(self) -> list[Resource]:
+        found = [*self._clusters(), *self._buckets(), *self.strays(), *self._compute.resources()]
+        return list({resource.id: resource for resource in reversed(found)}.values())[::-1]
+
+    def delete(self, resource: Resource) -> None:
+        if resource.type in (_CLUSTER, _POOL):
+            self._operate("DELETE", resource)
+        elif resource.type == _BUCKET:
+            storage = Storage(self._world)
+            for stored in storage.files(f"gs://{resource.name}").values():
+                storage.delete(stored.url)
+            storage.call("DELETE", f"storage/v1/b/{resource.name}")
+        else:
+            self._compute.delete(resource)
+
+    def strays(self, network: str | None = None) -> list[Resource]:
+        """Load balancers and firewall rules that Kubernetes made, in that network or any of ours.
+
+        They carry no label of ours, and deleting a cluster only tries to take them along.
+        """
+        owners = {
+            relative(item["selfLink"]): labels_of(item)
+            for item in self._compute.items("global/networks")
+            if is_ours(item["name"], labels_of(item)) and network in (None, item["name"])
+        }
+        firewalls = [
+            Resource(_FIREWALL, item["name"], relative(item["selfLink"]), labels=owners[place])
+            for item in self._compute.items("global/firewalls")
+            if (place := relative(item["network"])) in owners
+            and item["name"].startswith(("k8s", "gke"))
+        ]
+        # An external rule names no network, but the firewall rule that admits its traffic does.
+        admitted = {found.name.removeprefix("k8s-fw-"): found.labels for found in firewalls}
+        rules = [
+            Resource(_RULE, item["name"], relative(item["selfLink"]), labels=labels)
+            for item in self._compute.items("aggregated/forwardingRules")
+            for place in [relative(item.get("network") or "projects/")]
+            if (labels := owners.get(place, admitted.get(item["name"]))) is not None
+        ]
+        return rules + firewalls
+
+    def _clusters(self) -> list[Resource]:
+        folder = f"projects/{self._project}/locations"
+        listing = next(self._api.pages(f"container/v1/{folder}/-/clusters"))
+        if missing := listing.get("missingZones"):
+            raise TransientError(f"The listing of clusters lacks {', '.join(missing)}.")
+        found: list[Resource] = []
+        for cluster in listing.get("clusters", []):
+            name, where, labels = (cluster.get(k) for k in ("name", "location", "resourceLabels"))
+            if is_ours(name, labels or {}):
+                path = f"{folder}/{where}/clusters/{name}"
+                found.append(Resource(_CLUSTER, name, path, where, labels or {}))
+                found += [
+                    Resource(_POOL, pool["name"], f"{path}/nodePools/{pool['name']}", where, labels)
+                    for pool in cluster.get("nodePools", [])
+                    if labels
+                ]
+        return found
+
+    def _buckets(self) -> list[Resource]:
+        pages = self._api.pages("storage/v1/b", project=self._project, prefix="ebb-")
+        return [
+            Resource(_BUCKET, item["name"], item["name"], item["location"].lower(), labels_of(item))
+            for page in pages
+            for item in page.get("items", [])
+        ]
+
+    def _operate(self, method: str, resource: Resource) -> None:
+        operation = self._api.call(method, f"container/v1/{resource.id}")
+        folder = f"container/v1/projects/{self._project}/locations/{resource.location}/operations"
+        give_up = time.monotonic() + _OPERATION_TIMEOUT
+        while operation and operation["status"] != "DONE":
+            if time.monotonic() > give_up:
+                raise NoAnswerError(f"{resource} is still being deleted.")
+            time.sleep(self._world.poll)
+            operation = self._api.get(f"{folder}/{operation['name']}")
+        if operation and operation.get("error"):
+            raise classify(operation["error"].get("message", ""), RULES)

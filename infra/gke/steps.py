@@ -1,0 +1,170 @@
+"""The steps that GKE adds before the Kubernetes ones: network, cluster, node pools, bucket."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from ..errors import CloudError
+from ..gcp.steps import GcpStep
+from ..kubernetes.api import CLAIM, SERVICE, VOLUME, Api
+from ..kubernetes.steps import outwait
+from ..step import Change, Outputs
+from ..world import World
+from .cluster import GkeCluster
+from .inventory import GkeInventory
+
+
+class Subnet(Outputs):
+    network: str
+    subnet: str
+
+
+class NetworkStep(GcpStep[Subnet]):
+    kind = "gke.network"
+    outputs = Subnet
+    reusable = True
+
+    region: str
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import Network
+
+        return Network(name, self).outputs
+
+    def imagine(self, name: str) -> Subnet:
+        return Subnet(
+            network=f"projects/{self.project}/global/networks/{name}",
+            subnet=f"projects/{self.project}/regions/{self.region}/subnetworks/{name}",
+        )
+
+    def change_from(self, old: Self) -> Change:
+        return Change.UPDATE if self.differences(old) == {"labels"} else Change.REPLACE
+
+    def before_destroy(self, name: str, world: World) -> None:
+        inventory = GkeInventory(world, self.project)
+        for stray in inventory.strays(name):
+            inventory.delete(stray)
+
+
+class ClusterStep(GcpStep[GkeCluster]):
+    kind = "gke.cluster"
+    outputs = GkeCluster
+    sdk = ("pulumi_gcp.container",)
+    timeout = 2700
+
+    location: str
+    subnet: Subnet
+    limits: dict[str, int]
+    """For node auto-provisioning, by resource type. Empty turns it off."""
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import Cluster
+
+        return Cluster(name, self).outputs
+
+    def imagine(self, name: str) -> GkeCluster:
+        return GkeCluster(project=self.project, location=self.location, name=name)
+
+    def change_from(self, old: Self) -> Change:
+        return Change.UPDATE if self.differences(old) <= {"labels", "limits"} else Change.REPLACE
+
+    def before_destroy(self, name: str, world: World) -> None:
+        """Only a living cluster deletes the load balancers and disks of what users added to it."""
+        cluster = self.imagine(name)
+        try:
+            if not cluster.gone(world):
+                _release_cloud_resources(cluster.connect(world, None))
+        except CloudError:
+            # A broken cluster bills too. The listing afterwards shows what it has left behind.
+            return
+
+
+class Pool(Outputs):
+    machine_type: str
+    spot: bool
+    disk_size: int
+    zones: tuple[str, ...]
+    gpu_type: str | None = None
+    gpus: int = 0
+
+
+class NodePoolsStep(GcpStep[Outputs]):
+    kind = "gke.node_pools"
+    outputs = Outputs
+    sdk = ("pulumi_gcp.container",)
+    timeout = 2100
+
+    cluster: GkeCluster
+    pool: Pool
+    min: int
+    max: int
+
+    @property
+    def machines(self) -> int:
+        return max(self.min, 1)
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import NodePools
+
+        return NodePools(name, self).outputs
+
+    def imagine(self, name: str) -> Outputs:
+        return Outputs()
+
+    def change_from(self, old: Self) -> Change:
+        if self.cluster.scope != old.cluster.scope:
+            return Change.REPLACE
+        # The pods move to the new nodes as the old pool drains.
+        return Change.UPDATE if self.pool == old.pool else Change.GENERATION
+
+    def vanished(self, world: World) -> bool:
+        return self.cluster.gone(world)
+
+
+class BucketName(Outputs):
+    name: str
+
+
+class BucketStep(GcpStep[BucketName]):
+    """Holds the models, and lets one Kubernetes account read them."""
+
+    kind = "gke.bucket"
+    outputs = BucketName
+    sdk = ("pulumi_gcp.storage",)
+    timeout = 300
+
+    region: str
+    namespace: str
+    account: str
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import Bucket
+
+        return Bucket(name, self).outputs
+
+    def imagine(self, name: str) -> BucketName:
+        return BucketName(name=name)
+
+    def change_from(self, old: Self) -> Change:
+        return Change.REPLACE if self.differences(old) & {"project", "region"} else Change.UPDATE
+
+
+def _release_cloud_resources(api: Api) -> None:
+    def balancers() -> list[dict[str, Any]]:
+        return [found for found in api.find(SERVICE) if found["spec"]["type"] == "LoadBalancer"]
+
+    claims = api.find(CLAIM)
+    for kind, objects in ((SERVICE, balancers()), (CLAIM, claims)):
+        for found in (each["metadata"] for each in objects):
+            api.within(found["namespace"]).delete(kind, found["name"])
+    volumes = {claim["spec"].get("volumeName") for claim in claims}
+
+    def left() -> list[str]:
+        disks = [
+            volume
+            for volume in (api.find(VOLUME) if volumes else [])
+            if volume["metadata"]["name"] in volumes
+            and volume["spec"].get("persistentVolumeReclaimPolicy") == "Delete"
+        ]
+        return [found["metadata"]["name"] for found in [*balancers(), *disks]]
+
+    outwait(left, 300)

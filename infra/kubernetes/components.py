@@ -1,0 +1,151 @@
+"""The Pulumi components of the Kubernetes steps. Objects are written as the API spells them."""
+
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes as kubernetes
+
+from ..world import World
+from . import pod
+from .steps import (
+    REVISION_LABEL,
+    TRAFFIC_LABEL,
+    AccountStep,
+    AutoscalerStep,
+    DeploymentStep,
+    Owner,
+    Place,
+    ServiceStep,
+)
+
+# The rollout does the waiting: it can be cancelled, and it can say why a pod is not ready.
+_NO_WAIT = {"pulumi.com/skipAwait": "true"}
+# Each cloud reads its own and ignores the rest.
+_INTERNAL_BALANCER = {
+    "networking.gke.io/load-balancer-type": "Internal",
+    "service.beta.kubernetes.io/aws-load-balancer-internal": "true",
+    "service.beta.kubernetes.io/aws-load-balancer-scheme": "internal",
+    "service.beta.kubernetes.io/azure-load-balancer-internal": "true",
+    "service.beta.kubernetes.io/oci-load-balancer-internal": "true",
+}
+_PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
+
+
+class _Component(pulumi.ComponentResource):
+    def __init__(self, name: str, place: Place, world: World, owner: Owner | None) -> None:
+        super().__init__(f"ebbtide:kubernetes:{type(self).__name__}", name)
+        self.outputs: dict[str, Any] = {}
+        self._place, self._owner = place, owner
+        self._provider = kubernetes.Provider(
+            name,
+            **place.cluster.provider_arguments(world),
+            # A step never moves to another cluster, whatever changes in a worker's kubeconfig.
+            cluster_identifier=name,
+            # For a create whose answer was lost. Names were checked to be free or ours.
+            upsert_existing_objects=True,
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+
+    def _child(self, **options: Any) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(parent=self, provider=self._provider, **options)
+
+    def _metadata(self, name: str, annotations: dict[str, str] | None = None) -> Any:
+        return {
+            "name": name,
+            "namespace": self._place.namespace,
+            "labels": {**self._place.labels, **_identity(self._place)},
+            "annotations": annotations,
+            "ownerReferences": self._owner.references if self._owner else None,
+        }
+
+    def _finish(self, **outputs: Any) -> None:
+        self.outputs = outputs
+        self.register_outputs(outputs)
+
+
+class Account(_Component):
+    def __init__(self, name: str, step: AccountStep, world: World) -> None:
+        super().__init__(name, step.place, world, None)
+        first = []
+        if step.make_namespace:
+            metadata: Any = {"name": step.place.namespace, "labels": step.place.pods()}
+            # It goes with its cluster. Deleting it could hang on an API that has lost its nodes.
+            options = self._child(retain_on_delete=True)
+            first = [kubernetes.core.v1.Namespace(name, metadata=metadata, opts=options)]
+        account = kubernetes.core.v1.ServiceAccount(
+            name, metadata=self._metadata(name), opts=self._child(depends_on=first)
+        )
+        self._finish(name=name, uid=account.metadata.uid)
+
+
+class Service(_Component):
+    def __init__(self, name: str, step: ServiceStep, world: World) -> None:
+        super().__init__(name, step.place, world, step.owner)
+        spec: Any = {
+            "type": "ClusterIP",
+            "selector": {**step.place.pods(), TRAFFIC_LABEL: "on"},
+            "ports": [
+                {"name": "grpc", "port": pod.GRPC_PORT, "targetPort": pod.GRPC_PORT},
+                {"name": "http", "port": pod.REST_PORT, "targetPort": pod.REST_PORT},
+            ],
+        }
+        if step.expose != "cluster":
+            spec["type"] = "LoadBalancer"
+            # The ranges keep it private even on a cloud that knows none of the annotations.
+            spec["loadBalancerSourceRanges"] = list(step.allow_from or _PRIVATE_RANGES)
+        annotations = {**_NO_WAIT, **(_INTERNAL_BALANCER if step.expose == "internal" else {})}
+        kubernetes.core.v1.Service(
+            step.place.name,
+            metadata=self._metadata(step.place.name, annotations),
+            spec=spec,
+            opts=self._child(),
+        )
+        self._finish()
+
+
+class Autoscaler(_Component):
+    def __init__(self, name: str, step: AutoscalerStep, world: World) -> None:
+        super().__init__(name, step.place, world, step.owner)
+        stable = step.place.deployment("stable")
+        target = {"type": "Utilization", "averageUtilization": step.target_cpu}
+        scaling: Any = {
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": stable},
+            "minReplicas": min(step.max, max(step.min, step.floor)),
+            "maxReplicas": step.max,
+            "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
+        }
+        kubernetes.autoscaling.v2.HorizontalPodAutoscaler(
+            stable, metadata=self._metadata(stable), spec=scaling, opts=self._child()
+        )
+        # minAvailable would block every node drain while there is one replica.
+        budget: Any = {"maxUnavailable": 1, "selector": {"matchLabels": step.place.pods("stable")}}
+        kubernetes.policy.v1.PodDisruptionBudget(
+            stable, metadata=self._metadata(stable), spec=budget, opts=self._child()
+        )
+        self._finish()
+
+
+class Deployment(_Component):
+    def __init__(self, name: str, step: DeploymentStep, world: World) -> None:
+        super().__init__(name, step.place, world, step.owner)
+        chosen = step.place.pods(step.track)
+        labels = {**chosen, **_identity(step.place), REVISION_LABEL: step.revision.id}
+        # A canary's pods get this label one by one, and only once each has passed.
+        if step.track == "stable":
+            labels[TRAFFIC_LABEL] = "on"
+        spec: Any = {
+            "replicas": step.replicas,
+            "selector": {"matchLabels": chosen},
+            "strategy": {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
+            "revisionHistoryLimit": 2,
+            "template": pod.template(step.revision, step.owner.name, labels),
+        }
+        called = step.place.deployment(step.track)
+        kubernetes.apps.v1.Deployment(
+            called, metadata=self._metadata(called, _NO_WAIT), spec=spec, opts=self._child()
+        )
+        self._finish()
+
+
+def _identity(place: Place) -> dict[str, str]:
+    return {"app.kubernetes.io/name": "tf-serving", "app.kubernetes.io/instance": place.name}

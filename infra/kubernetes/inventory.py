@@ -1,0 +1,43 @@
+"""What ebbtide made in one namespace."""
+
+from ..gke.cluster import GkeCluster
+from ..inventory import INSTALLATION_LABEL, Resource
+from ..step import Scope
+from ..world import World
+from .api import ACCOUNT, AUTOSCALER, BUDGET, CONFIG_MAP, DEPLOYMENT, POD, SERVICE
+from .own_cluster import OwnCluster
+from .steps import outwait
+
+_KINDS = (SERVICE, AUTOSCALER, DEPLOYMENT, BUDGET, POD, CONFIG_MAP, ACCOUNT)
+
+
+class NamespaceInventory:
+    def __init__(self, scope: Scope, world: World) -> None:
+        self._cluster = (GkeCluster if scope["kind"] == "gke" else OwnCluster).model_validate(scope)
+        self._namespace = scope["namespace"]
+        self._world = world
+
+    def resources(self) -> list[Resource]:
+        if self._cluster.gone(self._world):
+            return []
+        api = self._cluster.connect(self._world, self._namespace)
+        return [
+            Resource(
+                kind.pulumi_type,
+                found["name"],
+                f"{self._namespace}/{found['name']}",
+                self._namespace,
+                found["labels"],
+            )
+            for kind in _KINDS
+            for found in api.metadata(kind, INSTALLATION_LABEL)
+        ]
+
+    def delete(self, resource: Resource) -> None:
+        if self._cluster.gone(self._world):
+            return
+        api = self._cluster.connect(self._world, self._namespace)
+        kind = next(kind for kind in _KINDS if kind.pulumi_type == resource.type)
+        api.delete(kind, resource.name)
+        # A Service stays until its load balancer is gone.
+        outwait(lambda: [str(resource)] if api.get(kind, resource.name) else [], 600)

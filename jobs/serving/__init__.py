@@ -1,0 +1,1 @@
+"""Rolling a model out to TF-Serving, behind a canary."""

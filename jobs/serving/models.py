@@ -1,0 +1,116 @@
+"""Puts the spec's model where pods on any node can load it, now and later."""
+
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from ...infra.gke.steps import BucketStep
+from ...infra.gke.storage import Storage, Stored
+from ...infra.kubernetes.cloud import serve_spec
+from ...infra.kubernetes.revision import Model
+from ...infra.kubernetes.steps import Owner, Place
+from ...infra.step import Pause
+from ...infra.world import World
+from ...spec.job import is_url
+from ...spec.kubernetes import KubernetesResources
+from ...spec.savedmodel import find_version
+from ...spec.serve import ServeSpec
+from ..runner import Context
+from . import content, packed
+from .claim import read_claim
+from .pods import Pods
+
+T = TypeVar("T")
+
+
+def preflight(spec: ServeSpec, world: World) -> None:
+    """Raises `SpecError` for a model that cannot be served, before anything is built."""
+    if spec.model.path.startswith("gs://"):
+        _in_bucket(spec, Storage(world))
+    elif not is_url(spec.model.path) and isinstance(spec.resources, KubernetesResources):
+        folder = find_version(spec.model.path, spec.model.version).path
+        packed.require_small(folder, content.local_files(folder))
+
+
+class Models:
+    def __init__(
+        self, context: Context, pods: Pods, place: Place, owner: Owner, pause: Pause
+    ) -> None:
+        self._context = context
+        self._spec = serve_spec(context.request)
+        self._pods = pods
+        self._place = place
+        self._owner = owner
+        self._pause = pause
+        placed = context.builder.find(BucketStep)
+        self._bucket = f"gs://{placed.outputs.name}" if placed else None
+        self._storage = Storage(context.world)
+
+    def deliver(self) -> Model:
+        if self._spec.model.path.startswith("pvc://"):
+            return self._from_claim()
+        if self._spec.model.path.startswith("gs://"):
+            return self._from_bucket()
+        return self._from_folder()
+
+    def prune(self, digests: Collection[str]) -> None:
+        """Delete our copies of every other model."""
+        if not self._bucket:
+            return packed.prune(self._pods.api, self._place, digests)
+        for path in self._storage.files(self._bucket):
+            if path.partition("/")[0] not in digests:
+                self._storage.delete(f"{self._bucket}/{path}")
+
+    def _from_folder(self) -> Model:
+        found = find_version(self._spec.model.path, self._spec.model.version)
+        files = content.local_files(found.path)
+        digest = content.digest(files)
+        if not self._bucket:
+            packed.require_small(found.path, files)
+            parts = packed.pack(found.path, files)
+            api = self._pods.api
+            names = packed.store(api, self._place, self._owner, digest, parts, self._pause)
+            return Model(version=found.version, digest=digest, parts=names)
+        model = Model(version=found.version, digest=digest, url=f"{self._bucket}/{digest}")
+        for name, target in self._missing(model, files).items():
+            self._storage.upload(found.path / name, target, files[name], self._pause)
+        return model
+
+    def _from_bucket(self) -> Model:
+        """Our own copy cannot be overwritten, so later pods and a rollback get the same model."""
+        version, files = _in_bucket(self._spec, self._storage)
+        digest = content.digest({name: stored.checksum for name, stored in files.items()})
+        if not self._bucket:
+            return Model(version=version, digest=digest, url=self._spec.model.path.rstrip("/"))
+        model = Model(version=version, digest=digest, url=f"{self._bucket}/{digest}")
+        for name, target in self._missing(model, files).items():
+            self._storage.copy(files[name], target, self._pause)
+        return model
+
+    def _from_claim(self) -> Model:
+        url = self._spec.model.path.rstrip("/")
+        files, shared = read_claim(self._spec, self._pods, self._place, self._owner, self._pause)
+        if not shared:
+            self._context.warn(
+                f"The claim of {url} is neither ReadOnlyMany nor ReadWriteMany, so pods on other "
+                "nodes may not be able to mount it."
+            )
+        version, folder = content.choose_version(url, files, self._spec.model.version)
+        return Model(version=version, digest=content.digest(_below(folder, files)), url=url)
+
+    def _missing(self, model: Model, names: Collection[str]) -> dict[str, str]:
+        """The URL of each file that has not been put there yet. An object is whole or absent."""
+        folder = f"{model.url}/{model.version}"
+        there = self._storage.files(folder)
+        return {name: f"{folder}/{name}" for name in names if name not in there}
+
+
+def _in_bucket(spec: ServeSpec, storage: Storage) -> tuple[int, dict[str, Stored]]:
+    url = spec.model.path.rstrip("/")
+    files = storage.files(url)
+    version, folder = content.choose_version(url, files, spec.model.version)
+    return version, _below(folder, files)
+
+
+def _below(folder: str, files: Mapping[str, T]) -> dict[str, T]:
+    parted = ((path.partition("/"), value) for path, value in files.items())
+    return {rest: value for (first, _, rest), value in parted if first == folder}

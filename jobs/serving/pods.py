@@ -1,0 +1,150 @@
+"""Watches pods until they are ready, and otherwise finds their own reason."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...infra.kubernetes.api import DEPLOYMENT, EVENT, POD, Api, Json, selector
+from ...infra.kubernetes.pod import SERVER
+from ...infra.kubernetes.revision import Revision
+from ...infra.kubernetes.steps import REVISION_LABEL, Place, Track
+from ...infra.step import Pause
+from .verdict import RefusedError
+
+_HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
+_PULL_FAILED = ("ErrImagePull", "ImagePullBackOff")
+
+
+@dataclass(frozen=True)
+class Trouble:
+    text: str
+    container: str
+    lasting: bool = True
+    """False for a failed pull, which may be the registry's bad moment."""
+
+
+class Pods:
+    def __init__(
+        self, api: Api, place: Place, pause: Pause, note: Callable[[str], None], patience: float
+    ) -> None:
+        """`patience` is how many seconds a trouble that may pass is given to do so."""
+        self.api = api
+        self._place = place
+        self._pause = pause
+        self._note = note
+        self._patience = patience
+        self._troubled: dict[str, float] = {}
+        self._noted: set[str] = set()
+
+    def of(self, track: Track, revision: Revision | None = None) -> list[Json]:
+        """Those that are neither ending nor evicted."""
+        labels = self._place.pods(track) | ({REVISION_LABEL: revision.id} if revision else {})
+        return [
+            pod
+            for pod in self.api.find(POD, selector(labels))
+            if not pod["metadata"].get("deletionTimestamp") and pod["status"]["phase"] != "Failed"
+        ]
+
+    def ready(self, track: Track, revision: Revision | None = None) -> list[str]:
+        return [pod["metadata"]["name"] for pod in self.of(track, revision) if is_ready(pod)]
+
+    def wait_for_rollout(self, track: Track, revision: Revision, timeout: float) -> None:
+        """Until the Deployment runs that revision alone. The time counts from its last progress."""
+        name = self._place.deployment(track)
+        most, give_up = 0, time.monotonic() + timeout
+        while True:
+            if not (deployment := self.api.get(DEPLOYMENT, name)):
+                raise RefusedError(f"someone has deleted the Deployment {name}.")
+            pods = self.of(track, revision)
+            waiting = [pod for pod in pods if not is_ready(pod)]
+            ready = len(pods) - len(waiting)
+            # Stable pods that the HPA has just asked for may wait for a node, and hold nothing up.
+            enough = deployment["spec"]["replicas"] if track == "canary" else 1
+            if ready >= enough and runs_one_revision(deployment):
+                return
+            if ready > most:
+                most, give_up = ready, time.monotonic() + timeout
+            for pod in waiting:
+                self.require_hope(pod)
+            if time.monotonic() > give_up:
+                why = self.explain(waiting[0]) if waiting else _conditions(deployment)
+                raise RefusedError(f"it was not ready within canary.load_timeout. {why}")
+            self._pause(1)
+
+    def require_hope(self, pod: Json) -> None:
+        """Raises if waiting for this pod is of no use."""
+        name = pod["metadata"]["name"]
+        if trouble := find_trouble(pod):
+            since = self._troubled.setdefault(name, time.monotonic())
+            if trouble.lasting or time.monotonic() - since > self._patience:
+                raise RefusedError(self.explain(pod))
+        elif (why := _conditions(pod)) and why not in self._noted:
+            self._noted.add(why)
+            self._note(f"Waiting for a node. {why}")
+
+    def require_unbroken(self, names: list[str]) -> None:
+        """Raises if one of these pods has gone, restarted or stopped being ready."""
+        present = {pod["metadata"]["name"]: pod for pod in self.of("canary")}
+        for name in names:
+            if name not in present:
+                raise RefusedError(f"pod {name} was evicted or deleted. {self._warnings(name)}")
+            pod = present[name]
+            if not is_ready(pod) or any(status["restartCount"] for status in _statuses(pod)):
+                raise RefusedError(self.explain(pod))
+
+    def explain(self, pod: Json) -> str:
+        name = pod["metadata"]["name"]
+        trouble = find_trouble(pod)
+        container = trouble.container if trouble else SERVER
+        restarted = any(s["name"] == container and s["restartCount"] for s in _statuses(pod))
+        log = self.api.log(name, container, lines=8, previous=True) if restarted else ""
+        log = log or self.api.log(name, container, lines=8)
+        lines = [line[:1000] for line in log.splitlines()] or self._warnings(name).splitlines()
+        headline = f"pod {name} {trouble.text if trouble else 'is not ready'}."
+        return "\n  ".join([headline, *dict.fromkeys(lines or [_conditions(pod)])]).rstrip()
+
+    def _warnings(self, pod: str) -> str:
+        events = self.api.find(EVENT, fields=f"involvedObject.name={pod},type=Warning")
+        return "\n".join(event.get("message", "") for event in events[-4:])
+
+
+def is_ready(pod: Json) -> bool:
+    conditions = pod["status"].get("conditions") or []
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+
+
+def runs_one_revision(deployment: Json) -> bool:
+    status = deployment.get("status", {})
+    seen = status.get("observedGeneration", 0) >= deployment["metadata"]["generation"]
+    return seen and status.get("replicas") == status.get("updatedReplicas")
+
+
+def find_trouble(pod: Json) -> Trouble | None:
+    for status in _statuses(pod):
+        state, name = status.get("state", {}), status["name"]
+        waiting = state.get("waiting", {})
+        if waiting.get("reason") in (*_HOPELESS, *_PULL_FAILED):
+            text = f"cannot start its image {status['image']}: {waiting['reason']}"
+            return Trouble(text, name, lasting=waiting["reason"] in _HOPELESS)
+        ended = state.get("terminated") or status.get("lastState", {}).get("terminated")
+        if ended and ended.get("reason") == "OOMKilled":
+            return Trouble("ran out of memory. Raise container.memory", name)
+        if ended and (ended["exitCode"] or name == SERVER):
+            said = f": {ended['message']}" if ended.get("message") else ""
+            return Trouble(f"exited with code {ended['exitCode']}{said}", name)
+    return None
+
+
+def _statuses(pod: Json) -> list[Json]:
+    status = pod["status"]
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+
+def _conditions(found: Json) -> str:
+    """What the scheduler or the Deployment's controller has to complain of."""
+    return " ".join(
+        condition.get("message", "")
+        for condition in found.get("status", {}).get("conditions") or []
+        if (condition["type"], condition["status"])
+        in (("PodScheduled", "False"), ("ReplicaFailure", "True"))
+    )

@@ -1,0 +1,201 @@
+"""A rollout: try the new version as a canary, then promote it or put the last good one back."""
+
+import math
+import time
+from functools import cached_property
+from typing import Any
+
+from ...infra.errors import TransientError
+from ...infra.kubernetes.cloud import serve_spec
+from ...infra.kubernetes.revision import Batching, Model, Revision
+from ...spec.samples import read_samples
+from ...spec.serve import ServeSpec
+from ..runner import Context, Ending, JobError, Runner
+from .history import History
+from .models import Models
+from .service import Service
+from .trial import Trial
+from .verdict import RefusedError, canary_size
+
+
+class _LimitError(JobError):
+    pass
+
+
+class Rollout(Runner):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._spec = serve_spec(context.request)
+        self._rules = self._spec.canary
+        self._going_back = bool(context.options.get("rollback"))
+        self._undoing = False
+
+    def connect(self) -> None:
+        self._service.pods.of("stable")
+        history = self._history
+        if history.run_id != self.context.run_id and history.phase not in ("done", "undone"):
+            self.context.note(f"Undoing the rollout that {history.run_id} left unfinished.")
+            self._service.restore_pods(history.good)
+            self._remember(phase="undone")
+
+    def stage(self) -> None:
+        if self._begun:
+            return
+        if not self._going_back:
+            candidate = revision_of(self._spec, self._models.deliver())
+        elif not (candidate := next(iter(self._history.earlier), None)):
+            raise JobError(f"{self._spec.name} has no earlier version to go back to.")
+        self._remember(run_id=self.context.run_id, candidate=candidate, phase="staged", reason=None)
+        self.context.memo.set("begun", True)
+
+    def execute(self) -> Ending:
+        try:
+            if self._history.phase in ("staged", "canary", "promoting"):
+                self._roll_out()
+        except _LimitError as error:
+            self.stop()
+            return Ending("limit", str(error))
+        except RefusedError as error:
+            refused = str(self._history.candidate).capitalize()
+            self._remember(phase="undoing", reason=f"{refused} was refused: {error}")
+        self.stop()
+        return self.peek() or Ending("error", "The rollout was undone.")
+
+    def peek(self) -> Ending | None:
+        history = self._history
+        if self._begun and history.phase == "done":
+            return Ending("exit", exit_code=0)
+        if self._begun and history.phase == "undone" and history.reason:
+            return Ending("exit", history.reason, exit_code=1)
+        return None
+
+    def stop(self) -> None:
+        """Unless this run's version was promoted, the last good one serves alone afterwards."""
+        history = self._history
+        if self._begun and history.phase in ("done", "undone"):
+            return
+        self._undoing = True
+        if self._begun:
+            self._remember(phase="undoing")
+        self._service.restore_pods(history.good)
+        self._service.restore_front(history.service, history.autoscaler)
+        self._remember(phase="undone")
+        if history.good:
+            self.context.note(f"Still serving {history.good}.")
+            self._publish(history.good)
+            if self._begun:
+                self._emit("rolled-back", history.good, reason=history.reason or "It was stopped.")
+
+    def collect(self) -> None:
+        """A rollout has no results. It leaves copies of the models that it did not keep."""
+        history = self._history
+        if history.good and history.phase in ("done", "undone"):
+            try:
+                self._models.prune({revision.model.digest for revision in history.revisions})
+            except Exception as error:
+                self.context.warn(f"Could not delete the copies of old models: {error}")
+
+    def _roll_out(self) -> None:
+        history, service = self._history, self._service
+        new, old = history.candidate, history.good
+        assert new
+        going_back = self._going_back
+        if new == old:
+            self.context.note(f"{str(new).capitalize()} is served already. Checking it.")
+        elif history.phase != "promoting" and not going_back:
+            self._remember(phase="canary")
+            self._try_as_canary(new, old)
+        self._remember(phase="promoting")
+        # First, so that its nodes, which may have GPUs, are free for the pods that replace it.
+        service.remove_canary()
+        service.deploy("stable", new)
+        # Today's samples may ask what an earlier version never knew.
+        trial = self._trial(with_samples=not going_back)
+        trial.examine(service.pods.ready("stable", new), new)
+        service.wait_for_address()
+        self._publish(new)
+        passed = self._history.serving(new, going_back=going_back)
+        passed.model_copy(update=service.front()).write(self.context.environment_memo)
+        self.context.note(f"Serving {new}.")
+        if going_back:
+            self._emit("rolled-back", new, reason="It was asked for.")
+        elif new != old:
+            self._emit("promoted", new, previous_version=old and old.model.version)
+
+    def _try_as_canary(self, new: Revision, old: Revision | None) -> None:
+        service, trial = self._service, self._trial()
+        serving = len(service.pods.ready("stable")) if old else 0
+        self.context.note(f"Starting {new} as a canary, with no traffic.")
+        service.deploy("canary", new, canary_size(serving, self._rules.share))
+        names = service.pods.ready("canary", new)
+        try:
+            trial.examine(names, new)
+            # With nothing else in the Service, a canary's share would be all of the traffic.
+            if old and serving:
+                trial.bake(names, new, old)
+        except TransientError:
+            # If a request has killed it, the kubelet takes a moment to say so.
+            self._pause(3)
+            service.pods.require_unbroken(names)
+            raise
+
+    @property
+    def _begun(self) -> bool:
+        """A resumed run that had ended makes a new attempt, which begins afresh."""
+        return bool(self.context.memo.get("begun"))
+
+    @property
+    def _history(self) -> History:
+        history = History.read(self.context.environment_memo.get)
+        # What served on a cluster that has since been replaced went with it.
+        if history.service and history.service.owner != self._service.owner:
+            return History()
+        return history
+
+    def _remember(self, **facts: Any) -> None:
+        self._history.model_copy(update=facts).write(self.context.environment_memo)
+
+    @cached_property
+    def _service(self) -> Service:
+        return Service(self.context, self._pause)
+
+    @property
+    def _models(self) -> Models:
+        service = self._service
+        return Models(self.context, service.pods, service.place, service.owner, self._pause)
+
+    def _trial(self, *, with_samples: bool = True) -> Trial:
+        path = self._rules.samples
+        samples = read_samples(path) if path and with_samples else []
+        return Trial(self._service.pods, samples, self._rules, self._pause, self.context.note)
+
+    def _pause(self, seconds: float) -> None:
+        self.context.pause(seconds)
+        limit = None if self._undoing else self.context.limit()
+        if limit and limit.at <= time.time():
+            raise _LimitError(f"The rollout reached {limit.name}.")
+
+    def _publish(self, revision: Revision) -> None:
+        self.context.publish(endpoint=self._service.endpoint(revision))
+
+    def _emit(self, event: str, served: Revision, **details: Any) -> None:
+        model = {"model": served.name, "version": served.model.version}
+        self.context.emit(event, **model, digest=served.model.digest, **details)
+
+
+def revision_of(spec: ServeSpec, model: Model) -> Revision:
+    batching = Batching(
+        size=spec.batching.max_batch_size,
+        timeout_micros=round(spec.batching.timeout.seconds * 1e6),
+        queue=spec.batching.max_enqueued_batches,
+        threads=spec.batching.threads or math.ceil(spec.container.cpus),
+    )
+    return Revision(
+        name=spec.model.name,
+        model=model,
+        image=spec.image,
+        cpus=spec.container.cpus,
+        memory=spec.container.memory,
+        gpus=spec.gpus,
+        batching=batching if spec.batching.enabled else None,
+    )

@@ -1,0 +1,105 @@
+"""Acts on the service's objects. What to do with them is the rollout's decision."""
+
+import time
+from functools import cached_property
+from typing import Any
+
+from ...infra.kubernetes.api import DEPLOYMENT, EVENT, POD, SERVICE, selector
+from ...infra.kubernetes.cloud import serve_spec
+from ...infra.kubernetes.pod import DRAIN_SECONDS, REST_PORT
+from ...infra.kubernetes.revision import Revision
+from ...infra.kubernetes.steps import (
+    TRAFFIC_LABEL,
+    AutoscalerStep,
+    DeploymentStep,
+    ServiceStep,
+    Track,
+)
+from ...infra.step import Pause
+from ..runner import Context, JobError
+from .pods import Pods
+from .verdict import RefusedError
+
+_PULL_PATIENCE_POLLS = 6
+_ADDRESS_TIMEOUT = 600
+
+
+class Service:
+    def __init__(self, context: Context, pause: Pause) -> None:
+        self._context = context
+        self._builder = context.builder
+        self._pause = pause
+        self._timeout = serve_spec(context.request).canary.load_timeout.seconds
+        if not (placed := context.builder.find(ServiceStep)):
+            raise JobError("The service is gone. Run its spec again.")
+        self.place, self.owner = placed.step.place, placed.step.owner
+
+    @cached_property
+    def pods(self) -> Pods:
+        world = self._context.world
+        patience = _PULL_PATIENCE_POLLS * world.poll
+        api = self.place.connect(world)
+        return Pods(api, self.place, self._pause, self._context.note, patience)
+
+    def deploy(self, track: Track, revision: Revision, replicas: int | None = None) -> None:
+        """Returns once the track runs that revision and no other."""
+        step = DeploymentStep(
+            place=self.place, owner=self.owner, track=track, revision=revision, replicas=replicas
+        )
+        if not self.pods.api.get(DEPLOYMENT, self.place.deployment(track)):
+            self._builder.remove(step.role)  # it was deleted by hand, and its stack cannot tell
+        self._builder.apply(step)
+        self.pods.wait_for_rollout(track, revision, self._timeout)
+
+    def remove_canary(self) -> None:
+        """Its pods leave the Service, and then live on until no node sends them anything."""
+        api = self.pods.api
+        for pod in api.metadata(POD, f"{selector(self.place.pods('canary'))},{TRAFFIC_LABEL}=on"):
+            api.label(POD, pod["name"], {TRAFFIC_LABEL: "off"})
+        if api.metadata(POD, f"{selector(self.place.pods('canary'))},{TRAFFIC_LABEL}"):
+            self._pause(DRAIN_SECONDS)
+        self._builder.remove(DeploymentStep.role_of("canary"))
+
+    def restore_pods(self, good: Revision | None) -> None:
+        self.remove_canary()
+        if good is None:
+            return self._builder.remove(DeploymentStep.role_of("stable"))
+        try:
+            self.deploy("stable", good)
+        except RefusedError as error:
+            self._context.warn(f"The last good one, {good}, is not well either: {error}")
+
+    def front(self) -> dict[str, Any]:
+        service, autoscaler = self._builder.find(ServiceStep), self._builder.find(AutoscalerStep)
+        return {"service": service and service.step, "autoscaler": autoscaler and autoscaler.step}
+
+    def restore_front(self, service: ServiceStep | None, autoscaler: AutoscalerStep | None) -> None:
+        """Undo what this run's spec changed, but not what `scale` has asked for since."""
+        if service and autoscaler and (now := self._builder.find(AutoscalerStep)):
+            self._builder.apply(service)
+            self._builder.apply(autoscaler.model_copy(update={"floor": now.step.floor}))
+
+    def wait_for_address(self) -> None:
+        give_up = time.monotonic() + _ADDRESS_TIMEOUT
+        while not self._host():
+            if time.monotonic() > give_up:
+                about = f"involvedObject.kind=Service,involvedObject.name={self.place.name}"
+                events = self.pods.api.find(EVENT, fields=about)
+                said = events[-1]["message"] if events else "Does this cluster have load balancers?"
+                raise RefusedError(f"its load balancer got no address. {said}")
+            self._pause(1)
+
+    def endpoint(self, revision: Revision) -> str | None:
+        host = self._host()
+        return host and f"http://{host}:{REST_PORT}/v1/models/{revision.name}"
+
+    def _host(self) -> str | None:
+        if not (service := self.pods.api.get(SERVICE, self.place.name)):
+            raise RefusedError(
+                f"someone has deleted the Service {self.place.name}. "
+                f"Run `ebbtide down {self.place.name}`, and then the spec again."
+            )
+        if service["spec"]["type"] != "LoadBalancer":
+            return f"{self.place.name}.{self.place.namespace}.svc.cluster.local"
+        doors = service["status"].get("loadBalancer", {}).get("ingress") or [{}]
+        return doors[0].get("ip") or doors[0].get("hostname")

@@ -1,0 +1,30 @@
+"""A service that stands, as the ledger knows it."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from ..infra.cloud import Request
+from ..jobs.serving.history import History
+from ..spec.faults import SpecError
+from ..spec.serve import ServeSpec
+from .ledger import Ledger
+
+
+@dataclass(frozen=True)
+class StandingService:
+    spec: ServeSpec
+    """That of its last good run."""
+    history: History
+
+
+def find_service(ledger: Ledger, name: str) -> StandingService:
+    """By its name, or by the id of one of its runs."""
+    environment = ledger.kept_environment(name) or ledger.environment(
+        ledger.find_run(name).environment
+    )
+    stored = environment.request if environment.state == "live" else None
+    spec = stored and Request.model_validate(stored).spec
+    if not isinstance(spec, ServeSpec):
+        raise SpecError(f"{name} is not a service that stands. `ebbtide status` shows what does.")
+    facts = partial(ledger.fact, f"environment {environment.id}")
+    return StandingService(spec, History.read(facts))

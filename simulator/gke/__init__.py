@@ -1,0 +1,1 @@
+"""GKE and Cloud Storage. The clusters' objects live on one real cluster."""

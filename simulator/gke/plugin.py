@@ -1,0 +1,117 @@
+"""GKE as a whole: its resource types, its faults and its REST calls."""
+
+import secrets
+import shutil
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..errors import CloudError
+from ..gcp import base, words
+from ..gcp.plugin import Gcp
+from ..plugin import Handler, Plugin
+from ..store import Json, Resource
+from ..web import Request, Response, Route
+from .buckets import Bucket, StorageApi
+from .clusters import Cluster, NodePool
+from .front import Fronts
+from .names import BUCKET, CLUSTER, POOL
+
+if TYPE_CHECKING:
+    from ..world import World
+
+_API = "/gcp/container/v1/"
+_PLACE = _API + "projects/{project}/locations/{location}"
+
+
+class Gke(Plugin):
+    provider = "gcp"
+
+    def __init__(self, world: "World") -> None:
+        super().__init__(world)
+        self._fronts = Fronts(world.home, world.token)
+        self._clusters = Cluster(world, self._fronts)
+        self._operations: dict[str, Json] = {}
+        for cluster in self.store.all(CLUSTER):
+            self._clusters.listen(cluster)
+
+    def handlers(self) -> Sequence[Handler]:
+        return [self._clusters, NodePool(self.world), Bucket(self.world)]
+
+    def routes(self) -> Sequence[Route]:
+        return [
+            Route("GET", _PLACE + "/clusters", self._list),
+            Route("GET", _PLACE + "/clusters/{name}", self._get),
+            Route("DELETE", _PLACE + "/clusters/{name*}", self._delete),
+            Route("GET", _PLACE + "/operations/{name}", self._operation),
+            *StorageApi(self.world).routes(),
+        ]
+
+    def refusal(self, kind: str, resource: Resource) -> CloudError:
+        project = base.project_of(resource)
+        if kind == "stockout":
+            why = words.stockout(project, resource.location).text
+            return CloudError(f"Error waiting for creating GKE NodePool: [GCE_STOCKOUT]: {why}")
+        if kind == "quota":
+            text = 'Insufficient regional quota to satisfy request: resource "CPUS".'
+            return words.GoogleError(text, 403, "forbidden")
+        if kind == "denied":
+            text = f"Kubernetes Engine API has not been used in project {project}: SERVICE_DISABLED"
+            return words.GoogleError(text, 403, "accessNotConfigured")
+        if kind == "lost-reply":
+            url = f"https://container.googleapis.com/v1/{resource.id.rpartition('/')[0]}"
+            return CloudError(f'Post "{url}": read tcp: read: connection reset by peer')
+        return words.unavailable()
+
+    def error_response(self, error: CloudError) -> Response:
+        compute = next(plugin for plugin in self.world.plugins if isinstance(plugin, Gcp))
+        return compute.error_response(error)
+
+    def reset(self) -> None:
+        self.close()
+        for bucket in self.store.all(BUCKET):
+            shutil.rmtree(self.world.home / "buckets" / "gs" / bucket.name, ignore_errors=True)
+
+    def close(self) -> None:
+        for cluster in self.store.all(CLUSTER):
+            self._fronts.close(cluster.name)
+
+    def _list(self, _: Request, project: str, location: str) -> Json:
+        if self.world.faults.take("list-fails", ["gcp", "gke"]):
+            raise words.unavailable()
+        ours = [
+            cluster
+            for cluster in self.store.all(CLUSTER)
+            if base.project_of(cluster) == project and location in ("-", cluster.location)
+        ]
+        down = [c.location for c in ours if self.world.faults.take("list-fails", c.places)]
+        shown = [self._clusters.view(cluster) for cluster in ours if cluster.location not in down]
+        return {k: v for k, v in {"clusters": shown, "missingZones": down}.items() if v}
+
+    def _get(self, request: Request, **_: str) -> Json:
+        return self._clusters.view(self._find(request))
+
+    def _delete(self, request: Request, **_: str) -> Json:
+        resource = self._find(request)
+        name = f"operation-{secrets.token_hex(8)}"
+        operation = self._operations[name] = {"name": name, "status": "RUNNING"}
+
+        def run() -> None:
+            try:
+                self.world.delete(resource)
+            except CloudError as error:
+                operation["error"] = {"message": error.message}
+            operation["status"] = "DONE"
+
+        self.world.spawn(run)
+        return operation
+
+    def _operation(self, _: Request, name: str, **__: str) -> Json:
+        if name not in self._operations:
+            raise words.GoogleError(f"Not found: operation {name}.", 404, "notFound")
+        return self._operations[name]
+
+    def _find(self, request: Request) -> Resource:
+        id = request.path.removeprefix(_API)
+        if found := self.store.get(CLUSTER, id) or self.store.get(POOL, id):
+            return found
+        raise words.GoogleError(f"Not found: {id}.", 404, "notFound")

@@ -1,0 +1,1 @@
+"""Pulumi's Kubernetes provider, which applies objects to a real cluster."""

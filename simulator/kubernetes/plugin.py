@@ -1,0 +1,163 @@
+"""Each object is applied to the real cluster, and noted in the store for `sim resources`."""
+
+import contextlib
+import copy
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..errors import CloudError
+from ..gke import controllers
+from ..plugin import Call, Diff, Handler, Plugin
+from ..store import Json, Resource, Store
+from .cluster import RealCluster, path_of, real_cluster
+
+if TYPE_CHECKING:
+    from ..world import World
+
+_LOOK_EVERY = 5
+_DELETE_TIMEOUT = 300
+
+
+class Kubernetes(Plugin):
+    provider = "kubernetes"
+
+    def __init__(self, world: "World") -> None:
+        super().__init__(world)
+        self._looked = 0.0
+
+    def handlers(self) -> Sequence[Handler]:
+        return [Objects(self.world)]
+
+    def tick(self) -> None:
+        if objects(self.store) and time.monotonic() > self._looked + _LOOK_EVERY:
+            self._looked = float("inf")
+            self.world.spawn(self._forget_deleted)
+
+    def reset(self) -> None:
+        erase(self.world, objects(self.store))
+
+    def _forget_deleted(self) -> None:
+        """What the garbage collector or a user deletes does not pass through the provider."""
+        try:
+            for resource in objects(self.store):
+                if resource.phase == "ready" and not _live(self.world, resource.data["path"]):
+                    controllers.release_balancer(self.store, resource)
+                    self.store.remove(resource)
+        except CloudError:
+            pass  # a cluster that does not answer proves nothing
+        finally:
+            self._looked = time.monotonic()
+
+
+class Objects(Handler):
+    type = "*"
+    replace_on = ("metadata.name", "metadata.namespace")
+
+    def diff(self, old: Json, new: Json) -> Diff:
+        found = super().diff(old, new)
+        if new["kind"] == "Deployment":
+            found.replaces += [path for path in found.changed if path.startswith("spec.selector")]
+        return found
+
+    def identify(self, call: Call) -> Resource:
+        metadata = call.inputs["metadata"]
+        namespace = metadata.get("namespace", "")
+        cluster = controllers.addressed_cluster(self.store, call.config)
+        return Resource(
+            call.type,
+            f"{namespace}/{metadata['name']}".lstrip("/"),
+            metadata["name"],
+            namespace or "cluster",
+            labels=metadata.get("labels", {}),
+            data={"path": path_of(call.inputs), "cluster": cluster and cluster.id},
+        )
+
+    def validate(self, resource: Resource, call: Call) -> None:
+        exists = bool(_live(self.world, resource.data["path"]))
+        if exists and str(call.config.get("upsertExistingObjects")).lower() != "true":
+            raise CloudError(f'{call.inputs["kind"]} "{resource.name}" already exists', 409)
+        noted = self.store.get(resource.type, resource.id)
+        # A namespace that the real cluster had before is only lent to the rehearsal.
+        resource.data["lent"] = noted.data["lent"] if noted else exists
+        if noted:
+            self.store.remove(noted)
+
+    def create(self, resource: Resource, call: Call) -> None:
+        body = copy.deepcopy(call.inputs)
+        cluster = controllers.addressed_cluster(self.store, call.config)
+        extras = controllers.admit(self.world, cluster, body) if cluster else []
+        real = real_cluster(self.world.home)
+        with self.world.unlocked():
+            for extra in extras:
+                real.apply(extra)
+            applied = real.apply(body)
+        resource.outputs = {"metadata": {"uid": applied["metadata"]["uid"]}}
+        resource.labels = call.inputs["metadata"].get("labels", {})
+        if body["kind"] == "Service":
+            self._balance(real, resource, applied, cluster)
+
+    update = create
+
+    def find(self, id: str, call: Call) -> Resource | None:
+        controllers.addressed_cluster(self.store, call.config)
+        resource = self.store.get(call.type, id)
+        if resource is None and call.inputs:
+            resource = self.identify(call)
+            resource.inputs, resource.data["lent"] = call.inputs, True
+        if resource is None or not _live(self.world, resource.data["path"]):
+            if resource:
+                controllers.release_balancer(self.store, resource)
+                self.store.remove(resource)
+            return None
+        return self.store.add(resource)
+
+    def delete(self, resource: Resource) -> None:
+        with self.world.unlocked():
+            _delete(real_cluster(self.world.home), resource.data["path"])
+        controllers.release_balancer(self.store, resource)
+
+    def _balance(
+        self, real: RealCluster, resource: Resource, service: Json, cluster: Resource | None
+    ) -> None:
+        """Plays the cloud's controller, which a cluster on one machine lacks."""
+        controllers.release_balancer(self.store, resource)
+        if service["spec"]["type"] != "LoadBalancer":
+            return
+        if cluster:
+            controllers.add_balancer(self.store, cluster, resource, service)
+        # Its address is the Service's own, so it answers within the cluster alone.
+        status = {"loadBalancer": {"ingress": [{"ip": service["spec"]["clusterIP"]}]}}
+        with self.world.unlocked():
+            real.patch(f"{resource.data['path']}/status", {"status": status})
+
+
+def objects(store: Store, cluster: str | None = None) -> list[Resource]:
+    ours = (r for r in store.all() if r.type.startswith("kubernetes:"))
+    return [resource for resource in ours if cluster in (None, resource.data["cluster"])]
+
+
+def erase(world: "World", doomed: list[Resource]) -> None:
+    """The objects go with their cluster. Their load balancers, as on GKE, may not."""
+    for resource in reversed(doomed):
+        world.store.remove(resource)
+        namespace = resource.type.endswith(":Namespace")
+        in_use = any(other.location == resource.name for other in objects(world.store))
+        if not (namespace and (resource.data["lent"] or in_use)):
+            # If the real cluster has gone first, so have they.
+            with contextlib.suppress(CloudError), world.unlocked():
+                _delete(real_cluster(world.home), resource.data["path"])
+
+
+def _live(world: "World", path: str) -> Json | None:
+    with world.unlocked():
+        return real_cluster(world.home).get(path)
+
+
+def _delete(real: RealCluster, path: str) -> None:
+    real.delete(path)
+    give_up = time.monotonic() + _DELETE_TIMEOUT
+    while real.get(path):
+        if time.monotonic() > give_up:
+            raise CloudError(f"timed out waiting for the condition: {path} still exists")
+        time.sleep(0.3)
