@@ -74,7 +74,7 @@ def define(context: Context, fleet: Fleet, rank: int, group: list[Node]) -> dict
         "restore": restore,
         "if_no_snapshot": no_snapshot_warning(context, rank) if last_word else None,
         "rclone": machine_rclone(world) if storage or inputs or restore else None,
-        "backoff": world.backoff,
+        "access_patience": world.boot_timeout / 4,
         "notice": asdict(traits.notice) if traits.notice else None,
         "power_off_after": spec.grace.seconds if powers_off else None,
     }

@@ -13,11 +13,11 @@ from ...spec.train import TrainSpec
 from ..supervisor.places import Folder, Place, StorageError
 from ..supervisor.rclone import open_bucket
 
-RCLONE_VERSION = "1.73.3"
+RCLONE_VERSION = "1.69.1"
 _PACKAGE = f"rclone={RCLONE_VERSION}"
 _CHECKSUMS = {
-    "x86_64": ("amd64", ""),
-    "aarch64": ("arm64", ""),
+    "x86_64": ("amd64", "231841f8d8029ae6cfca932b601b3b50d0e2c3c2cb9da3166293f1c3eae7d79c"),
+    "aarch64": ("arm64", "a03de8f700fcda7a1aef6b568f88d44218b698fb4e1637596c024d341bb24124"),
 }
 _CURES = {
     "s3": "Check the URL, s3.endpoint, and that secrets lists AWS_ACCESS_KEY_ID and "

@@ -18,9 +18,6 @@ from .rclone import Bucket, open_bucket
 from .snapshots import Manifest, Snapshots
 from .state import State
 
-# A new service account's permissions take a while to reach the bucket.
-_TRIES = (2, 4, 8, 16, 30, 30)
-
 
 class Buckets:
     def __init__(self, job: Mapping[str, Any], folder: layout.JobFolder, state: State) -> None:
@@ -64,15 +61,20 @@ class Buckets:
         return open_bucket(address, program, progress=self._state.note, abort=self.abort)
 
     def _insist(self, work: Callable[[], None], pause: Callable[[float], None]) -> None:
-        for delay in _TRIES:
+        # Refusals too: a new service account's permissions take minutes to reach the bucket.
+        delay, deadline = 1, None
+        while True:
             try:
                 return work()
             except StorageError as error:
                 pause(0)
-                if delay == _TRIES[0]:
+                if deadline is None:
+                    deadline = time.monotonic() + self._job["access_patience"]
                     self._state.note(f"Trying again: {error}")
-                pause(delay * self._job["backoff"] / 5)
-        return work()
+                elif time.monotonic() > deadline:
+                    raise
+            pause(delay)
+            delay = min(delay * 2, 15)
 
     def _download(self, name: str, source: Bucket) -> None:
         if not (sizes := source.sizes()):

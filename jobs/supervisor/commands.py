@@ -23,6 +23,7 @@ def main() -> None:
     source = open(0, "rb", buffering=archive.CHUNK, closefd=False)  # noqa: SIM115
     sink = open(1, "wb", buffering=archive.CHUNK, closefd=False)  # noqa: SIM115
     sink.write(wire.GREETING)
+    sink.flush()
     # Unbuffered, so that `follow` can wait on the descriptor for what comes next.
     request = wire.read_json(io.BufferedReader(io.FileIO(0, closefd=False), 1))
     try:
