@@ -47,7 +47,7 @@ class Processes:
         path.write_bytes(script.encode("utf-8", "surrogateescape"))
         encoded = {k.encode(): v.encode("utf-8", "surrogateescape") for k, v in variables.items()}
         shell = subprocess.Popen(
-            ["bash", "-eo", "pipefail", "-c", _WRAPPER, str(path)],
+            ["bash", "--norc", "-eo", "pipefail", "-c", _WRAPPER, str(path)],
             cwd=workdir(),
             env={**os.environb, **encoded, MARK.encode(): bytes(self._folder.path)},
             stdin=subprocess.DEVNULL,
