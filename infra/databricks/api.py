@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import requests
 from databricks.sdk import WorkspaceClient, errors
 from databricks.sdk.config import Config
+from databricks.sdk.errors.base import DatabricksError
 
 from ..errors import AuthError, CloudError, InvalidError, TransientError, classify
 from ..world import Access, World
@@ -45,7 +46,7 @@ def translated() -> Iterator[None]:
     """Listings are lazy, so read them inside the block."""
     try:
         yield
-    except errors.DatabricksError as error:
+    except DatabricksError as error:
         raise _refusal(error) from error
     except (TimeoutError, requests.RequestException) as error:
         # The SDK's own retries end in a TimeoutError, whose cause has the words.
@@ -62,7 +63,7 @@ def unless_missing() -> Iterator[None]:
         yield
 
 
-def _refusal(error: errors.DatabricksError) -> CloudError:
+def _refusal(error: DatabricksError) -> CloudError:
     text = f"{error.error_code}: {error}" if error.error_code else str(error)
     found = classify(text, RULES)
     # Outside the `get` calls, what is missing comes back as a plain 400.

@@ -1,7 +1,7 @@
 """The steps of a Databricks environment: pool, cluster, volume and secret scope."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -143,7 +143,7 @@ class VolumeStep(_InWorkspace[VolumeOutputs]):
 
     kind = "databricks.volume"
     outputs = VolumeOutputs
-    permanent: ClassVar[bool] = True
+    permanent = True
 
     volume: str
     location: str | None

@@ -1,5 +1,6 @@
 """Puts a job in its staging folder, and describes the task that will run it."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from databricks.sdk import WorkspaceClient
 from databricks.sdk.service.jobs import NotebookTask, Source, SparkPythonTask, SubmitTask
 
-from ...infra.databricks.api import unless_missing
+from ...infra.databricks.api import translated, unless_missing
 from ...infra.databricks.steps import VolumeOutputs
+from ...infra.errors import InvalidError
 from ...spec.databricks import Notebook, PythonFile, PythonModule, parse_run
 from ...spec.train import TrainSpec
 from .. import workdir
@@ -136,6 +138,8 @@ class Submission:
             # The others too, so that `%run ./other` finds them.
             for name in files:
                 if name != main and notebook.is_run_by_others(root / name):
-                    notebook.import_notebook(self._client, self._notebooks, name, root / name)
+                    # One that is broken matters only if it is run, and then Databricks says so.
+                    with contextlib.suppress(InvalidError), translated():
+                        notebook.import_notebook(self._client, self._notebooks, name, root / name)
             target = notebook.import_notebook(self._client, self._notebooks, main, root / main)
         notebook.import_wrapper(self._client, self._notebooks, target)

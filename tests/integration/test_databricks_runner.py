@@ -172,6 +172,12 @@ def test_a_new_worker_goes_on_from_the_middle_of_a_piece_of_the_log(job):
     assert run.text == "first ready\nsecond\n"
 
 
+def test_a_log_beyond_databricks_own_limit_arrives_whole(job):
+    run = job("for n in range(200_000):\n    print(f'{n:060d}')")
+    assert run.run().succeeded
+    assert run.text == "".join(f"{n:060d}\n" for n in range(200_000))
+
+
 def test_a_guard_finds_the_run_lets_it_save_and_cancels_it(job):
     run = job(SAVES_ON_SIGTERM, outputs=["saved"])
     run.start()
@@ -253,6 +259,7 @@ def test_a_notebook_gets_what_a_script_gets(job, workspace, last, reason):
     files = {
         "books/main.py": NOTEBOOK + CELL.join(cells),
         "books/shared.ipynb": json.dumps(shared),
+        "books/broken.ipynb": "{",
         "helper.py": "B = 2",
     }
     book = {"notebook": "books/main.py", "parameters": {"day": "007"}}

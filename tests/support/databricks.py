@@ -184,3 +184,17 @@ class Job:
 
     def publish(self, *, outputs):
         self.outputs = Path(outputs)
+
+
+def runs_of(lab):
+    """The workspace's runs, as the REST API lists them."""
+    runs, token = [], ""
+    while token is not None:
+        page = lab.sim.get(f"/api/2.2/jobs/runs/list?page_token={token}")
+        runs += page.get("runs", [])
+        token = page.get("next_page_token")
+    return runs
+
+
+def volume_of(lab, name="main.default.ebbtide"):
+    return lab.home.joinpath("simulator", "databricks", "Volumes", *name.split("."))

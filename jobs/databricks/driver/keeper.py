@@ -43,6 +43,7 @@ class Keeper:
         self._mark = f"{MARK}={given['mark']}".encode()
         self._unsent = bytearray()
         self._sent = 0
+        self._piece = 0
         self._tail = b""
         self._stopped_by: str | None = None
         self._give_up = float("inf")
@@ -95,17 +96,19 @@ class Keeper:
         self._unsent += data
         self._tail = (self._tail + data)[-_TAIL:]
         if len(self._unsent) >= _CHUNK:
-            self._ship()
+            self._ship(insist=True)  # while the volume fails, this slows the job's printing
 
     def _ship(self, insist: bool = False) -> None:
-        if not self._unsent:
-            return
-        try:
-            (_insist if insist else _put)(f"{self._folder}/log/{self._sent}", bytes(self._unsent))
-        except OSError:
-            return  # it goes with the next piece
-        self._sent += len(self._unsent)
-        self._unsent.clear()
+        while self._unsent:
+            # A write that seemed to fail may have been read, so its repeat must be the same.
+            self._piece = self._piece or len(self._unsent)
+            data = bytes(self._unsent[: self._piece])
+            try:
+                (_insist if insist else _put)(f"{self._folder}/log/{self._sent}", data)
+            except OSError:
+                return
+            del self._unsent[: self._piece]
+            self._sent, self._piece = self._sent + self._piece, 0
 
     def _obey(self) -> None:
         with contextlib.suppress(OSError, ValueError):
