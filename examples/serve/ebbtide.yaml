@@ -17,7 +17,7 @@ replicas: {min: 1, max: 4, target_cpu: 60}
 canary:
   # Held-out images from scikit-learn's copy of the UCI handwritten digits, with their labels.
   samples: samples.jsonl
-  min_agreement: 0.85
+  min_agreement: 0.9
   max_p95: 500ms
   bake: 1m
 expose: cluster

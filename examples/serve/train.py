@@ -6,8 +6,6 @@ import numpy as np
 import tensorflow as tf
 from sklearn.datasets import load_digits
 
-HELD_OUT = 200
-
 
 class Classifier(tf.Module):
     def __init__(self):
@@ -43,10 +41,11 @@ def train(pixels, digits, epochs):
 def main():
     data = load_digits()
     pixels, digits = data.data.astype("float32"), data.target
-    # The first images are never trained on. The canary's samples are among them.
-    model = train(pixels[HELD_OUT:], digits[HELD_OUT:], int(os.environ.get("EPOCHS", "300")))
-    answers = model.classify(pixels[:HELD_OUT])["digit"]
-    print(f"Accuracy on {HELD_OUT} held-out images: {np.mean(answers == digits[:HELD_OUT]):.3f}")
+    # Every ninth image is never trained on. The canary's samples are among those.
+    held_out = np.arange(len(digits)) % 9 == 0
+    model = train(pixels[~held_out], digits[~held_out], int(os.environ.get("EPOCHS", "300")))
+    answers = model.classify(pixels[held_out])["digit"]
+    print(f"Accuracy on held-out images: {np.mean(answers == digits[held_out]):.3f}")
     folder = f"export/{os.environ.get('VERSION', '1')}"
     tf.saved_model.save(model, folder, signatures=model.classify)
     print(f"Exported {folder}")

@@ -41,7 +41,7 @@ class Gke(Kubernetes):
             NodePoolsStep(**shared, cluster=cluster, pool=pool, min=span.min, max=span.max)
         )
         place = self._place(request, cluster)
-        builder.perform("reach the cluster", lambda _: self._check_names(place))
+        builder.perform("reach the cluster", lambda _: self._survey(place, builder))
         owner = builder.apply(AccountStep(place=place, make_namespace=place.namespace != "default"))
         builder.apply(
             BucketStep(

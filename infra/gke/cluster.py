@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any, Literal, Self
 
-from ..errors import InvalidError
+from ..errors import InvalidError, TransientError
 from ..gcp.api import GcpApi
 from ..kubernetes.api import Api
 from ..step import Outputs, Scope
@@ -38,7 +38,8 @@ class GkeCluster(Outputs):
         if found is None:
             return None
         authority = found.get("masterAuth", {}).get("clusterCaCertificate", "")
-        return self.model_copy(update={"endpoint": found.get("endpoint"), "authority": authority})
+        endpoint = found.get("endpoint", "")
+        return self.model_copy(update={"endpoint": endpoint, "authority": authority})
 
     def gone(self, world: World) -> bool:
         return self.as_it_is(world) is None
@@ -46,7 +47,8 @@ class GkeCluster(Outputs):
     def connect(self, world: World, namespace: str | None) -> Api:
         from kubernetes import client, config
 
-        configuration, tokens = client.Configuration(), Tokens(world)
+        configuration: Any = client.Configuration()
+        tokens = Tokens(world)
         kubeconfig = self._standing(world)._kubeconfig({"token": "unset"})
         config.load_kube_config_from_dict(kubeconfig, None, configuration, False)
 
@@ -78,12 +80,14 @@ class GkeCluster(Outputs):
         return {"EBBTIDE_PYTHON": sys.executable}
 
     def _standing(self, world: World) -> Self:
-        if found := self.as_it_is(world):
-            return found
-        raise InvalidError(
-            f"The cluster {self.name} is gone. Run `ebbtide down` on the service, and then its "
-            "spec again."
-        )
+        if not (found := self.as_it_is(world)):
+            raise InvalidError(
+                f"The cluster {self.name} is gone. Run `ebbtide down` on the service, and then "
+                "its spec again."
+            )
+        if not found.endpoint:
+            raise TransientError(f"The cluster {self.name} has no address yet.")
+        return found
 
     def _kubeconfig(self, user: dict[str, Any], namespace: str = "default") -> dict[str, Any]:
         server = {

@@ -26,8 +26,9 @@ class GkeInventory:
         self._compute = ComputeInventory(self._api, project)
 
     def resources(self) -> list[Resource]:
-        found = [*self._clusters(), *self._buckets(), *self.strays(), *self._compute.resources()]
-        return list({resource.id: resource for resource in reversed(found)}.values())[::-1]
+        first = [*self._clusters(), *self._buckets(), *self.strays()]
+        listed = {resource.id for resource in first}
+        return first + [found for found in self._compute.resources() if found.id not in listed]
 
     def delete(self, resource: Resource) -> None:
         if resource.type in (_CLUSTER, _POOL):

@@ -29,7 +29,7 @@ class Kubernetes(Cloud):
     def provision(self, request: Request, builder: Builder) -> None:
         """All but the Deployments, which are the rollout's."""
         place = self._place(request, self._own(request.resources))
-        builder.perform("check the namespace", lambda _: self._check_namespace(place))
+        builder.perform("check the namespace", lambda _: self._check_namespace(place, builder))
         owner = builder.apply(AccountStep(place=place, make_namespace=False))
         self._front(request, builder, place, owner)
 
@@ -91,16 +91,17 @@ class Kubernetes(Cloud):
             )
         )
 
-    def _check_namespace(self, place: Place) -> None:
+    def _check_namespace(self, place: Place, builder: Builder) -> None:
         # By its account, since a role within a namespace cannot read the namespace itself.
         if place.connect(self.world).get(ACCOUNT, "default") is None:
             raise InvalidError(
                 f"resources.namespace: the cluster has no namespace {place.namespace}. "
                 f"Make it with `kubectl create namespace {place.namespace}`."
             )
-        self._check_names(place)
+        self._survey(place, builder)
 
-    def _check_names(self, place: Place) -> None:
+    def _survey(self, place: Place, builder: Builder) -> None:
+        """Refuse a name that is taken. Forget what was deleted by hand, so that it comes back."""
         api = place.connect(self.world)
         wanted = [(kind, place.name) for kind in (SERVICE, DEPLOYMENT, AUTOSCALER, BUDGET)]
         for kind, name in [*wanted, (DEPLOYMENT, place.deployment("canary"))]:
@@ -109,6 +110,15 @@ class Kubernetes(Cloud):
                     f"name: the namespace {place.namespace} already has a {kind.name} {name} that "
                     "is not this service's. Choose another name or namespace."
                 )
+        account = builder.find(AccountStep)
+        if not account or account.step.scope != place.scope:
+            return
+        if not api.get(AUTOSCALER, place.name):
+            builder.remove(AutoscalerStep.kind)
+        if not api.get(SERVICE, place.name):
+            builder.remove(ServiceStep.kind)
+        if not api.get(ACCOUNT, account.outputs.name):
+            builder.remove(AccountStep.kind)
 
 
 def serve_spec(request: Request) -> ServeSpec:

@@ -32,6 +32,10 @@ class Place(BaseModel):
     name: str
     labels: dict[str, str]
 
+    @property
+    def scope(self) -> Scope:
+        return {**self.cluster.scope, "namespace": self.namespace}
+
     def connect(self, world: World) -> Api:
         return self.cluster.connect(world, self.namespace)
 
@@ -67,7 +71,7 @@ class _ClusterStep(Step[OutputsT]):
 
     @property
     def scope(self) -> Scope:
-        return {**self.place.cluster.scope, "namespace": self.place.namespace}
+        return self.place.scope
 
     def change_from(self, old: Self) -> Change:
         return Change.UPDATE if old.scope == self.scope else Change.REPLACE

@@ -33,7 +33,7 @@ class Rollout(Runner):
     def connect(self) -> None:
         self._service.pods.of("stable")
         history = self._history
-        if history.run_id != self.context.run_id and history.phase not in ("done", "undone"):
+        if not self._begun and history.phase not in ("done", "undone"):
             self.context.note(f"Undoing the rollout that {history.run_id} left unfinished.")
             self._service.restore_pods(history.good)
             self._remember(phase="undone")

@@ -95,10 +95,7 @@ class Service:
 
     def _host(self) -> str | None:
         if not (service := self.pods.api.get(SERVICE, self.place.name)):
-            raise RefusedError(
-                f"someone has deleted the Service {self.place.name}. "
-                f"Run `ebbtide down {self.place.name}`, and then the spec again."
-            )
+            raise RefusedError(f"someone has deleted the Service {self.place.name}. Run again.")
         if service["spec"]["type"] != "LoadBalancer":
             return f"{self.place.name}.{self.place.namespace}.svc.cluster.local"
         doors = service["status"].get("loadBalancer", {}).get("ingress") or [{}]
