@@ -94,18 +94,13 @@ class Stack:
 
     def preview(self) -> list[tuple[str, Key]]:
         """What `up` would do to each resource of the cloud: `create`, `update` and so on."""
+        events: list[automation.EngineEvent] = []
         try:
-            self._automation().preview(program=self._program({}, {}))
+            self._automation().preview(program=self._program({}, {}), on_event=events.append)
         except CliError as failure:
             raise self._classify(str(failure)) from None
-        events = (e["resourcePreEvent"] for e in self._cli.events if "resourcePreEvent" in e)
-        steps = (event["metadata"] for event in events)
-        return [
-            (step["op"], _key(step["urn"]))
-            for step in steps
-            if (step.get("new") or step["old"]).get("custom")
-            and not step["type"].startswith("pulumi:")
-        ]
+        steps = (event.resource_pre_event.metadata for event in events if event.resource_pre_event)
+        return [(step.op.value, _key(step.urn)) for step in steps if step.provider]
 
     def destroy(self, *, keep_stack: bool = False) -> None:
         flags = ["--yes", "--skip-preview", "--continue-on-error"]

@@ -20,7 +20,6 @@ from semver import Version
 
 from ..spec import settings
 
-_OPERATIONS = ("up", "preview", "destroy")
 
 
 class CliError(Exception):
@@ -31,7 +30,8 @@ class CliError(Exception):
         own = [e for e in errors if e.get("urn") and "::pulumi:pulumi:Stack::" not in e["urn"]]
         self.urns: list[str] = [error["urn"] for error in own]
         messages = dict.fromkeys(_tidy(error["message"]) for error in own or errors)
-        super().__init__("\n".join(messages) or _tidy(result.stderr or result.stdout))
+        printed = result.stdout.partition("Diagnostics:")[2] or result.stderr or result.stdout
+        super().__init__("\n".join(messages) or _tidy(printed))
 
 
 class DetachedCli(PulumiCommand):
@@ -40,8 +40,6 @@ class DetachedCli(PulumiCommand):
         self.command = str(program)
         self.version = _version(program)
         self._check = check
-        self.events: list[dict[str, Any]] = []
-        """The engine's events from the last call."""
 
     def run(
         self,
@@ -56,7 +54,7 @@ class DetachedCli(PulumiCommand):
         with tempfile.TemporaryDirectory(dir=cwd, ignore_cleanup_errors=True) as scratch:
             out, err, events = (Path(scratch, name) for name in ("out", "err", "events"))
             command = [self.command, "--non-interactive", "--color=never", *args]
-            if args[0] in _OPERATIONS:
+            if args[0] in ("up", "destroy"):
                 command += ["--event-log", str(events)]
             with out.open("w") as stdout, err.open("w") as stderr:
                 process = subprocess.Popen(
@@ -70,9 +68,8 @@ class DetachedCli(PulumiCommand):
                 )
             code = self._wait(process, interruptible=args[0] in ("up", "preview"))
             result = CommandResult(_read(out), _read(err), code)
-            self.events = [json.loads(line) for line in _read(events).split("\n")[:-1]]
-        if code != 0:
-            raise CliError(result, self.events)
+            if code != 0:
+                raise CliError(result, list(map(json.loads, _read(events).split("\n")[:-1])))
         return result
 
     def _wait(self, process: "subprocess.Popen[bytes]", *, interruptible: bool) -> int:
