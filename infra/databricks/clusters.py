@@ -11,6 +11,8 @@ from .api import translated
 from .errors import RULES
 
 _START_TIMEOUT = 1800
+# Only a cluster at rest takes a resize. A teardown waits for `scale`, so this is short.
+_RESIZE_WAIT = 45
 _UP = (State.RUNNING, State.RESIZING)
 _DOWN = (State.TERMINATED, State.ERROR)
 
@@ -54,7 +56,7 @@ class LiveCluster:
     def resize(self, minimum: int, maximum: int, pause: Pause) -> None:
         """An edit would restart the cluster, and end the job."""
         wanted = AutoScale(min_workers=minimum, max_workers=maximum)
-        give_up = time.monotonic() + _START_TIMEOUT
+        give_up = time.monotonic() + _RESIZE_WAIT
         while True:
             details = self.details()
             size = details.autoscale or AutoScale()
@@ -66,7 +68,7 @@ class LiveCluster:
             if details.state in (*_DOWN, State.TERMINATING):
                 return  # nothing bills, and the next run applies the floor once it has started it
             if time.monotonic() > give_up:
-                raise TransientError(f"The cluster {details.cluster_name} is still changing.")
+                raise TransientError(f"The cluster {details.cluster_name} is busy resizing.")
             pause(self._poll)
         with translated():
             self._clusters.resize(self._id, autoscale=wanted)
