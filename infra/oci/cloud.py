@@ -57,8 +57,9 @@ class Oci(MachineCloud):
         api = self._api(_place(resources, request.candidate.offer))
         subnet = _user_subnet(api, resources)
         standing = builder.find(InstanceConfig if resources.autoscale else Instances)
-        old = standing.step.machine if standing and standing.step.place == api.place else None
-        machine = _machine(api, request, subnet, old)
+        if standing and standing.step.place.region != api.place.region:
+            standing = None
+        machine = _machine(api, request, subnet, standing.step.machine if standing else None)
         network = Network(
             place=api.place,
             tags=request.labels,

@@ -1,5 +1,6 @@
 """Starting and rebooting kept instances, which Pulumi does not do."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 
@@ -20,7 +21,9 @@ def start(api: Api, ids: Sequence[str], pause: Pause) -> None:
             if now in GONE or time.monotonic() > give_up:
                 raise TransientError(f"The instance {id} did not start: it is {now.lower()}.")
             if now == "STOPPED":
-                api.call("compute", "instance_action", id, "START")
+                # A reboot passes through STOPPED, and OCI then refuses a start with a 409.
+                with contextlib.suppress(TransientError):
+                    api.call("compute", "instance_action", id, "START")
             pause(api.world.poll)
 
 

@@ -1,0 +1,137 @@
+"""Runs on autoscaled OCI pools, through the command line."""
+
+import json
+from pathlib import Path
+
+from ebbtide.tests.support.lab import ROOT, until
+from ebbtide.tests.support.oci import COMPARTMENT, kind_of, of_kind
+from ebbtide.tests.support.terraform import validate
+
+
+def members(lab):
+    return {machine["name"] for machine in lab.sim.machines()}
+
+
+def floor(lab):
+    """None while the autoscaler is being replaced."""
+    scalers = of_kind(lab.left(), "AutoScalingConfiguration")
+    return scalers[0]["inputs"]["policies"][0]["capacity"]["min"] if scalers else None
+
+
+def changes_since(lab, count):
+    return [(call["op"], kind_of(call), call["ok"]) for call in lab.sim.calls()[count:]]
+
+
+def set_load(lab, **load):
+    lab.sim.post("/_sim/oci/load", {"cooldown": 0} | load)
+
+
+def test_the_pool_example_searches_and_leaves_nothing(lab):
+    started = lab.start("run", ROOT / "examples/oci-pool/ebbtide.yaml", "--json")
+    started.until(lambda: floor(lab), "the autoscaler")
+    standing = lab.left()
+    run = started.wait(0).json
+
+    trials = Path(run["outputs"], "results/trials.jsonl").read_text().splitlines()
+    assert max(json.loads(trial)["accuracy"] for trial in trials) > 0.95
+    assert (run["cleanup"], lab.left()) == ("clean", [])
+    assert validate(standing) == []
+
+
+def test_a_pool_follows_the_load_and_the_floor_while_its_job_runs(lab):
+    gate = lab.folder / "gate"
+    spec = lab.spec(f"""
+        name: actors
+        resources:
+          cloud: oci
+          compartment: {COMPARTMENT}
+          accelerators: A10
+          autoscale: {{min: 1, max: 3}}
+        outputs: [results]
+        checkpoint_every: 200ms
+        run: |
+          mkdir results; echo "$NODE_RANK" > results/member
+          echo "a member works"
+          until [ -e {gate} ]; do sleep 0.2; done
+    """)
+    started = lab.start("run", spec, "--json")
+    started.until_printed("a member works")
+    lab.ebbtide("sim", "load", "--cpu", 90, "--cooldown", 0)
+    started.until_printed("a member works", times=3)
+    working = members(lab)
+    assert len(working) == 3
+
+    set_load(lab, cpu=50)
+    before = len(lab.sim.calls())
+    lab.python("""
+        from concurrent.futures import ThreadPoolExecutor
+        from ebbtide.cli.running import scale
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(lambda _: scale("actors", 2, "1h", simulate=True), range(30)))
+    """)
+    scaler = "AutoScalingConfiguration"
+    assert changes_since(lab, before) == [("delete", scaler, True), ("create", scaler, True)]
+    assert (floor(lab), members(lab)) == (2, working), "no member dies of a new autoscaler"
+
+    raising = lab.start("scale", "actors", "--min", 9, "--for", "15s")
+    started.until(lambda: floor(lab) == 3, "a floor at the spec's max")
+    raising.wait(0)
+    started.until(lambda: len(changes_since(lab, before)) == 6 and floor(lab) == 2, "the lapse")
+    assert members(lab) == working
+
+    started.until(lambda: len(list(lab.home.glob("simulated/**/results/member"))) == 3, "outputs")
+    set_load(lab, cpu=5)
+    started.until_printed("has left the pool")
+    assert len(members(lab)) == 2
+    gate.touch()
+    run = started.wait(0).json
+
+    saved = [Path(run["outputs"], node, "results/member") for node in ("", "node-1", "node-2")]
+    assert [path.read_text() for path in saved] == ["0\n", "1\n", "2\n"]
+    assert (len(run["attempts"]), run["cleanup"], lab.left()) == (1, "clean", [])
+
+
+def test_a_kept_pool_keeps_its_size_and_takes_a_new_image(lab):
+    spec = lab.spec(f"""
+        name: kept
+        resources:
+          cloud: oci
+          compartment: {COMPARTMENT}
+          accelerators: A10
+          autoscale:
+            max: 3
+            metric: custom
+            namespace: queues
+            query: QueueDepth[1m].grouping().mean()
+            scale_out_above: 100
+            scale_in_below: 10
+        run: echo "a member works"
+        teardown: never
+        keep_for: 1h
+    """)
+    lab.ebbtide("run", spec)
+    set_load(lab, custom=500)
+    until(lambda: len(members(lab)) == 3, "three members")
+    set_load(lab, custom=50)
+    grown, before = members(lab), len(lab.sim.calls())
+
+    assert lab.ebbtide("run", spec).text.count("a member works") == 3
+    assert (members(lab), changes_since(lab, before)) == (grown, [])
+
+    lab.ebbtide("run", spec, "--set", "resources.vm_image=ocid1.image.oc1..newer")
+    assert changes_since(lab, before) == [
+        ("create", "InstanceConfiguration", True),
+        ("update", "InstancePool", True),
+        ("delete", "InstanceConfiguration", True),
+    ]
+    assert members(lab) == grown
+    (configuration,) = of_kind(lab.left(), "InstanceConfiguration")
+    launch = configuration["inputs"]["instanceDetails"]["launchDetails"]
+    assert launch["sourceDetails"]["imageId"] == "ocid1.image.oc1..newer"
+    assert validate(lab.left()) == []
+
+    set_load(lab, custom=0)
+    until(lambda: len(members(lab)) == 1, "one member")
+    lab.ebbtide("down", "kept")
+    assert lab.left() == []
+    assert all(call["ok"] for call in lab.sim.calls())
