@@ -1,5 +1,7 @@
 """The `ebbtide` command. Each command imports what it needs when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from pkgutil import resolve_name
@@ -64,6 +66,9 @@ app.add_typer(sim.app, name="sim")
 
 
 def main() -> None:
+    # The SDKs make millions of lasting objects as they load. Searching those costs seconds.
+    gc.set_threshold(500_000, 50, 100)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="ebbtide")
     except Exception as error:

@@ -35,6 +35,9 @@ def destroy_step(steps: Steps, row: StepRow) -> None:
             if _listed(steps, row):
                 raise
             stack.forget()
+    if step.machines:
+        # A provider takes a lost permission for a finished delete, so ask before the bill is closed.
+        _sweep(steps, row, lambda _: True)
     steps.gone(row.name)
 
 
@@ -54,10 +57,13 @@ def tear_down(steps: Steps, rows: Sequence[StepRow], *, whole: bool) -> list[str
             retrying(world, lambda name=row.name: destroy_step(steps, steps.read(name)))
         except CloudError as error:
             failures.append(f"Could not destroy the {step.title} ({row.name}): {error}")
-    return _confirm(steps, rows, whole=whole, sweep=not failures) + failures + _doubts(steps, rows)
+    return _confirm(steps, rows, whole=whole) + failures + _doubts(steps, rows)
 
 
-def _confirm(steps: Steps, rows: Sequence[StepRow], *, whole: bool, sweep: bool) -> list[str]:
+def _confirm(steps: Steps, rows: Sequence[StepRow], *, whole: bool) -> list[str]:
+    """Delete what has outlived its step, and return what the clouds still list."""
+    stuck = steps.present()
+
     def is_ours(found: Resource) -> bool:
         if found.installation not in (None, steps.ledger.installation):
             return False
@@ -68,9 +74,10 @@ def _confirm(steps: Steps, rows: Sequence[StepRow], *, whole: bool, sweep: bool)
 
     def leftovers(inventory: Inventory) -> list[Resource]:
         left = [found for found in inventory.resources() if is_ours(found)]
-        if not left or not sweep:
+        strays = [f for f in left if not any(f.named_after(row.name) for row in stuck)]
+        if not strays:
             return left
-        for found in left:
+        for found in strays:
             inventory.delete(found)
             for row in rows:
                 steps.resolve(row.name, [found.key])

@@ -82,7 +82,7 @@ class Started:
     def text(self):
         return self._out.read_text(errors="replace") + self._err.read_text(errors="replace")
 
-    def until(self, condition, what="the condition", timeout=300):
+    def until(self, condition, what="the condition", timeout=300, every=0.1):
         """Like `until`, but fails at once, with the output, if the command ends first."""
 
         def check():
@@ -91,7 +91,7 @@ class Started:
             assert value or not ended, f"ended before {what}:\n{self.text[-4000:]}"
             return value
 
-        return until(check, what, timeout)
+        return until(check, what, timeout, every)
 
     def until_printed(self, text, times=1):
         self.until(lambda: self.text.count(text) >= times, f"printing {text!r}")

@@ -1,0 +1,62 @@
+"""`make chaos`. Prints a line for each trial, and exits 1 if any left something."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ebbtide.tests.chaos.trials import draw, moments, run_trial
+from ebbtide.tests.support import prefect_server
+from ebbtide.tests.support.lab import Lab
+
+
+def attempt(folder, prefect_env, number, trial):
+    lab = Lab(folder / str(number), prefect_env)
+    try:
+        summary = run_trial(lab, trial)
+        result = f"{summary['outcome']}, {summary['cleanup']}"
+    except Exception:
+        result = "FAILED"
+        (lab.folder / "failure.txt").write_text(traceback.format_exc())
+    finally:
+        lab.close()
+    print(f"{number:4} {trial}: {result}", flush=True)
+    if result != "FAILED":
+        shutil.rmtree(lab.folder)
+    return result
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=3 * len(list(moments())))
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--only", type=int, nargs="+", help="repeat these trials of the seed")
+    given = parser.parse_args()
+    drawn = enumerate(draw(given.seed, given.trials), 1)
+    trials = [(number, trial) for number, trial in drawn if number in (given.only or [number])]
+    folder = Path(tempfile.mkdtemp(prefix="ebbtide-chaos-"))
+    try:
+        env = prefect_server.client_env(os.environ.get("EBBTIDE_TEST_SERVER_HOME") or folder)
+        with ThreadPoolExecutor(given.jobs) as pool:
+            results = Counter(pool.map(lambda item: attempt(folder, env, *item), trials))
+    finally:
+        prefect_server.daemon(folder).stop()
+    for counts in (
+        Counter(t.cloud for _, t in trials),
+        Counter(t.blow for _, t in trials),
+        results,
+    ):
+        print("; ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
+    print(f"{len(trials) - results['FAILED']} passed, {results['FAILED']} failed")
+    if results["FAILED"]:
+        sys.exit(f"The failed trials are in {folder}.")
+    shutil.rmtree(folder)
+
+
+main()

@@ -1,0 +1,136 @@
+"""One trial: start a run, strike it at a chosen moment, and see what the guards leave."""
+
+import contextlib
+import itertools
+import random
+import signal
+import sqlite3
+import time
+from dataclasses import dataclass
+
+import psutil
+
+from ebbtide.tests.support.clouds import traces, write_job
+from ebbtide.tests.support.lab import until
+
+# The job lasts long enough to be struck while it runs.
+JOB = "import time; print('working', flush=True); time.sleep(1.5)"
+JOB_MOMENTS = ["Run job-", "Trying ", "✓ connect", "✓ upload", "working", "✓ run", "✓ collect"]
+
+_GCP = ["network:Network", "subnetwork:Subnetwork", "firewall:Firewall", "instance:Instance"]
+_OCI_NETWORK = ["vcn:Vcn", "routeTable:RouteTable", "subnet:Subnet"]
+_OCI_POOL = [":InstanceConfiguration", ":InstancePool", ":AutoScalingConfiguration"]
+TYPES = {
+    "gcp": _GCP,
+    "oci": [*_OCI_NETWORK, "instance:Instance"],
+    "oci-pool": ["subnet:Subnet", *_OCI_POOL],
+    "databricks": [":InstancePool", ":Cluster", ":Volume"],
+}
+
+# A signal goes to the flow's process group, as a terminal or a supervisor sends it.
+BLOWS = {
+    "INT": (signal.SIGINT, ()),
+    "TERM": (signal.SIGTERM, ()),
+    "KILL": (signal.SIGKILL, ()),
+    "KILL with Pulumi": (signal.SIGKILL, ("--non-interactive",)),
+    "KILL with Pulumi and watchdog": (
+        signal.SIGKILL,
+        ("--non-interactive", "ebbtide.runs.watchdog"),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    cloud: str
+    moment: tuple[str, str]
+    """`create` or `delete` with a resource type, or `printed` with a line of the run's output."""
+    blow: str
+    linger: float
+    """Seconds between the moment and the blow."""
+
+    def __str__(self):
+        return f"{self.cloud}: {self.blow} at {' '.join(self.moment).strip()} +{self.linger:.2f}s"
+
+
+def moments():
+    for cloud, types in TYPES.items():
+        calls = [(op, kind) for op in ("create", "delete") for kind in types]
+        printed = JOB_MOMENTS if cloud == "gcp" else ["✓ upload", "working"]
+        for moment in [*calls, *(("printed", text) for text in printed)]:
+            if moment != ("delete", ":Volume"):  # which never happens
+                yield cloud, moment
+
+
+def draw(seed, count):
+    """Every moment gets its turn before any gets another, each time with another blow."""
+    chance = random.Random(seed)
+    shuffled = chance.sample(list(moments()), k=len(list(moments())))
+    # Three rounds give each moment an INT, a TERM and a KILL. Five give it every blow.
+    kills = [blow for blow in BLOWS if blow.startswith("KILL")]
+    rounds = []
+    for _ in shuffled:
+        first, *others = chance.sample(kills, k=len(kills))
+        rounds.append([*chance.sample(["INT", "TERM", first], k=3), *others])
+    return [
+        Trial(*shuffled[at], rounds[at][turn % len(BLOWS)], chance.choice([0, chance.random() / 3]))
+        for turn, at in itertools.islice(
+            itertools.product(range(count), range(len(shuffled))), count
+        )
+    ]
+
+
+def run_trial(lab, trial):
+    """Returns the run's summary. Fails if anything is left."""
+    spec = write_job(lab, trial.cloud, JOB, grace="1s", stop_timeout="2s")
+    sim = lab.sim
+    kind, what = trial.moment
+    if kind != "printed":
+        sim.fault(f"slow-{kind}", seconds=2)
+    run = lab.start("run", spec)
+
+    def reached():
+        if kind == "printed":
+            return what in run.text
+        return any(call["op"] == kind and call["type"].endswith(what) for call in sim.calls())
+
+    run.until(reached, str(trial), every=0.02)
+    _strike(lab, run, trial)
+    run.wait()
+    until(lambda: not lab.watchdogs() or _left_pending(lab), "the watchdog to finish", every=0.5)
+    if "watchdog" in trial.blow:
+        until(lambda: _reap(lab), "reap to act", every=0.5)
+    summary = lab.status("job")
+    assert traces(lab) == [], f"{trial}\n{summary}\n{run.text}"
+    assert summary["cleanup"] == "clean" or _only_doubts(summary), f"{trial}\n{summary}"
+    assert not any(machine["running"] for machine in sim.machines())
+    return summary
+
+
+def _strike(lab, run, trial):
+    number, accomplices = BLOWS[trial.blow]
+    time.sleep(trial.linger)
+    # Frozen first, so that none of them can act on the death of another.
+    for process in (p for argument in reversed(accomplices) for p in lab.processes(argument)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.suspend()
+    run.signal(number)
+    for process in (p for argument in accomplices for p in lab.processes(argument)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _reap(lab):
+    entries = lab.ebbtide("reap", "--json", code=None).json
+    return not any("due in" in entry["why"] for entry in entries)
+
+
+def _only_doubts(summary):
+    """A create that was cut off before it arrived keeps a run pending until its timeout."""
+    return bool(summary["standing"]) and all("may yet appear" in s for s in summary["standing"])
+
+
+def _left_pending(lab):
+    with contextlib.closing(sqlite3.connect(lab.home / "simulated/ledger.db")) as ledger:
+        (standing,) = ledger.execute("select standing from runs").fetchone()
+    return standing != "[]"
