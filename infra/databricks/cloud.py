@@ -81,6 +81,10 @@ class Databricks(Cloud):
     def floor_range(self, request: Request) -> tuple[int, int]:
         return request.resources.autoscale.min, request.resources.autoscale.max
 
+    def most_machines(self, request: Request) -> int:
+        entry: DatabricksResources = request.resources
+        return entry.autoscale.max + 1 + entry.pool.min_idle
+
     def set_floor(self, request: Request, builder: Builder) -> None:
         placed: Placed[ClusterStep] | None = builder.find(ClusterStep)
         if placed is None:

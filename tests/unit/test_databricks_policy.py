@@ -1,4 +1,5 @@
 import datetime
+from types import SimpleNamespace
 
 import pytest
 from databricks.sdk import errors
@@ -8,12 +9,13 @@ from hypothesis import strategies as st
 
 from ebbtide.infra import errors as ours
 from ebbtide.infra.databricks.api import MissingError, translated
-from ebbtide.infra.databricks.cloud import platform_of
+from ebbtide.infra.databricks.cloud import Databricks, platform_of
 from ebbtide.infra.databricks.errors import RULES
 from ebbtide.infra.databricks.steps import ClusterStep, PoolStep, Workspace
 from ebbtide.infra.step import Change
 from ebbtide.jobs.databricks.driver.parts import PartWriter, joined
 from ebbtide.jobs.databricks.endings import is_over, judge
+from ebbtide.spec.databricks import DatabricksResources
 
 
 @pytest.mark.parametrize(
@@ -115,6 +117,13 @@ def test_a_stream_survives_being_cut_into_parts(chunks, size):
 )
 def test_a_node_type_names_its_cloud(node, platform):
     assert platform_of(node) == platform
+
+
+def test_the_worst_case_counts_the_driver_and_idle_instances():
+    entry = DatabricksResources(
+        instance_type="i3.xlarge", autoscale={"max": 3}, pool={"min_idle": 2}
+    )
+    assert Databricks(None).most_machines(SimpleNamespace(resources=entry)) == 6
 
 
 POOL = PoolStep(
