@@ -1,5 +1,6 @@
 """Git's ignore rules, applied with or without a repository, and `.ebbtideignore` on top."""
 
+import codecs
 import contextlib
 import os
 import re
@@ -64,6 +65,7 @@ def tracked_though_ignored(root: Path) -> set[str]:
 
 
 def _decide(rules: tuple[_Rule, ...], path: str, is_folder: bool) -> bool | None:
+    path = _bytewise(os.fsencode(path))
     for rule in rules:
         if (is_folder or not rule.folders_only) and rule.pattern.search(path[len(rule.base) :]):
             return rule.ignores
@@ -72,7 +74,7 @@ def _decide(rules: tuple[_Rule, ...], path: str, is_folder: bool) -> bool | None
 
 def _read(file: Path, base: Path) -> tuple[_Rule, ...]:
     try:
-        text = file.read_bytes().decode("utf-8-sig", "surrogateescape")
+        text = _bytewise(file.read_bytes().removeprefix(codecs.BOM_UTF8))
     except OSError:
         return ()
     rules = []
@@ -85,9 +87,14 @@ def _read(file: Path, base: Path) -> tuple[_Rule, ...]:
                     # pathspec also matches all that is below a match. The walk sees to that,
                     # and it would let `!folder` bring back the ignored files inside.
                     exact = re.sub(r"\(\?:\(\?P<ps_d>/\).*$", "$", str(each.regex.pattern))
-                    prefix = str(base).rstrip("/") + "/"
+                    prefix = _bytewise(bytes(base)).rstrip("/") + "/"
                     rules.append(_Rule(prefix, re.compile(exact, re.S), each.include, folders_only))
     return tuple(reversed(rules))
+
+
+def _bytewise(data: bytes) -> str:
+    """A character for each byte, since that is what git's `?` matches."""
+    return data.decode("ascii", "surrogateescape")
 
 
 def _global_file(root: Path) -> Path:

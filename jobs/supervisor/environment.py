@@ -20,6 +20,7 @@ from . import layout
 from .snapshots import digest_of
 
 GET_PIP = "https://bootstrap.pypa.io/get-pip.py"
+_SYSTEM_PROGRAMS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 
 
 def activate(warn: Callable[[str], None]) -> dict[str, str]:
@@ -68,18 +69,31 @@ def _create(folder: Path, warn: Callable[[str], None]) -> None:
 
 def _wrap_scripts(folder: Path) -> None:
     """The image's torchrun, say, would start the image's Python, blind to what setup installs."""
-    python = os.path.realpath(sys.executable)
-    for scripts in {sysconfig.get_path("scripts"), "/usr/local/bin"} - {"/usr/bin"}:
-        for script in glob.glob(f"{glob.escape(scripts)}/*"):
-            try:
-                with open(script, "rb") as file:
-                    first = os.fsdecode(file.readline(256)).strip()
-            except OSError:
-                continue
+    places = dict.fromkeys([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    for place in places:
+        if os.path.realpath(place) in _SYSTEM_PROGRAMS:
+            continue
+        for script in glob.glob(f"{glob.escape(place)}/*"):
             name = os.path.basename(script)
-            ours = first.startswith("#!/") and os.path.realpath(first[2:]) == python
-            if ours and not (folder / "bin" / name).exists():
+            if _runs_on_the_images_python(script) and not (folder / "bin" / name).exists():
                 _wrap(folder, name, script)
+
+
+def _runs_on_the_images_python(script: str) -> bool:
+    try:
+        with open(script, "rb") as file:
+            first = file.readline(256).strip()
+    except OSError:
+        return False
+    if not re.fullmatch(rb"#!/[^\0]*/python[\d.]*", first):
+        return False
+    python = Path(os.fsdecode(first[2:]))
+    # A tool with an environment of its own, as pipx makes, has packages that the job lacks.
+    prefix = python.parent.parent
+    apart = (prefix / "pyvenv.cfg").exists() and not any(
+        prefix in Path(p).parents for p in sys.path
+    )
+    return not apart and python.resolve() == Path(sys.executable).resolve()
 
 
 def _wrap(folder: Path, name: str, *arguments: str) -> None:

@@ -60,10 +60,11 @@ class Saver:
     def finish(self, ending: Mapping[str, Any]) -> None:
         """Tries until it works, since the machine holds the only copy."""
         delay = 1.0
-        while self._job["storage"]:
+        # A job that was never set up has nothing to save, and the bucket may be why.
+        while self._job["storage"] and ending["step"]:
             try:
                 self._upload_snapshot()
-                if ending["step"] and ending["by"] != "preempted":
+                if ending["by"] != "preempted":
                     self._buckets.save_outputs()
                 self._buckets.save_record({"version": 1, "ending": ending})
                 return

@@ -52,14 +52,12 @@ class Host:
         self.home.mkdir(parents=True)
         (folder / "bin").mkdir()
         self.program("python3", f'exec "{python}" "$@"')
-        self.program("sudo", f'echo "$@" >> "{folder}/sudo.log"')
+        self.program("sudo", f'echo "sudo $*" >> "{folder}/sudo.log"')
         (folder / "authorized").write_bytes(KEY.export_public_key())
         self.new_host_key()
         self.fate, self.reachable = Fate.RUNNING, True
         address = f"192.0.2.{number + 1}"
-        self.node = Node(
-            f"id-{number}", f"vm-{number}", rank, address, "127.0.0.1", "user"
-        )
+        self.node = Node(f"id-{number}", f"vm-{number}", rank, address, "127.0.0.1", "user")
         given = {"PATH": f"{folder}/bin:/usr/bin:/bin", **variables}
         settings = " ".join(f'"{name}={value}"' for name, value in given.items())
         (folder / "config").write_text(
