@@ -1,0 +1,37 @@
+"""Real torchrun, on gloo, across two simulated nodes."""
+
+import json
+import shutil
+from pathlib import Path
+
+from ebbtide.tests.support.lab import ROOT
+
+# The example is done in seconds. This holds the first attempt after a few epochs, in mid-training.
+STALL = """
+        if epoch == 5 and os.environ["EBBTIDE_ATTEMPT"] == "1":
+            __import__("time").sleep(900)
+        sampler.set_epoch(epoch)
+"""
+
+
+def test_training_survives_the_preemption_of_rank_1(lab):
+    shutil.copytree(ROOT / "examples/ddp", lab.project, dirs_exist_ok=True)
+    script = lab.project / "train.py"
+    script.write_text(script.read_text().replace("\n        sampler.set_epoch(epoch)\n", STALL))
+    # One machine plays both nodes, so gloo must not look for this host's outside address.
+    settings = ("--set", "checkpoint_every=200ms", "--set", "envs.GLOO_SOCKET_IFNAME=lo")
+
+    started = lab.start("run", "ebbtide.yaml", "--json", *settings)
+    started.until_printed("epoch 4: loss", times=2)
+    started.until(lambda: list(lab.home.glob("simulated/**/checkpoints/**/*.json")), "a checkpoint")
+    lab.ebbtide("sim", "preempt", "--rank", 1)
+    result = started.wait(0)
+
+    run = result.json
+    assert [attempt["ended_by"] for attempt in run["attempts"]] == ["preempted", "exit"]
+    assert result.text.count("going on after epoch") == 2
+    assert result.text.count("epoch 1: loss") == 2, "once on each rank, and never again"
+    metrics = json.loads(Path(run["outputs"], "results/metrics.json").read_text())
+    assert metrics["world_size"] == 2
+    assert metrics["accuracy"] > 0.95
+    assert lab.left() == []
