@@ -11,6 +11,8 @@ from ebbtide.jobs.runner import CollectError, Ending, JobError, Limit
 from ebbtide.tests.support.databricks import Job, bench
 from ebbtide.tests.support.simulator import eventually
 
+pytestmark = pytest.mark.xdist_group("databricks")
+
 SAVES_ON_SIGTERM = """
 import pathlib, signal, subprocess, sys, time
 def save(*_):
