@@ -45,7 +45,7 @@ class Reaping:
                 self._add(environment.id, "pending", f"{type(error).__name__}: {error}")
         for cloud, scope in self.ledger.scopes():
             try:
-                self._sweep(registry.cloud(cloud, self.ledger.world).inventory(scope))
+                self.sweep(registry.cloud(cloud, self.ledger.world).inventory(scope))
             except CloudError as error:
                 self._add(f"{cloud} {' '.join(scope.values())}", "pending", str(error))
         if not self.dry_run:
@@ -69,7 +69,7 @@ class Reaping:
             if not self.dry_run:
                 apply_floor(self.ledger, environment.id)
 
-    def _sweep(self, inventory: Inventory) -> None:
+    def sweep(self, inventory: Inventory) -> None:
         groups: dict[str | None, list[Resource]] = defaultdict(list)
         for found in retrying(self.ledger.world, inventory.resources):
             if found.installation == self.ledger.installation:

@@ -36,7 +36,7 @@ def destroy_step(steps: Steps, row: StepRow) -> None:
                 raise
             stack.forget()
     if step.machines:
-        # A provider takes a lost permission for a finished delete, so ask before the bill is closed.
+        # A provider takes a lost permission for a finished delete, so the listing decides.
         _sweep(steps, row, lambda _: True)
     steps.gone(row.name)
 

@@ -1,0 +1,110 @@
+"""A kept GCP machine through its life. The tests go in order, on one environment."""
+
+import signal
+
+import pytest
+
+from ebbtide.tests.support.clouds import traces
+from ebbtide.tests.support.gated import GatedJob
+from ebbtide.tests.support.lab import INSTANCE, until
+from ebbtide.tests.support.terraform import validate
+
+pytestmark = pytest.mark.xdist_group("kept")
+
+
+def machine(cpus, more=""):
+    return f"{{cloud: gcp, project: lab, instance_type: n2-standard-{cpus}{more}}}"
+
+
+def job_on(lab, resources, **fields):
+    setup = f"echo ran >> {lab.folder}/setups"
+    kept = {"teardown": "never", "keep_for": "1h", "grace": "1s", "setup": setup}
+    return GatedJob(lab, resources=resources, **kept | fields)
+
+
+def instance(lab):
+    (found,) = (r for r in lab.left() if r["type"] == INSTANCE)
+    assert [m["running"] for m in lab.sim.machines()] == [True]
+    return found["inputs"]
+
+
+@pytest.fixture(scope="module")
+def lab(shared_lab):
+    job = job_on(shared_lab, machine(8))
+    job.open()
+    summary = shared_lab.ebbtide("run", job.spec, "--set", "run=echo 42 > buffer", "--json").json
+    assert summary["cleanup"] == "kept"
+    return shared_lab
+
+
+def test_the_cloud_stops_it_at_its_deadline_and_its_disk_is_its_own(lab):
+    inputs = instance(lab)
+    assert inputs["scheduling"]["instanceTerminationAction"] == "STOP"
+    assert inputs["scheduling"]["maxRunDuration"]["seconds"] > 25 * 3600
+    assert inputs["bootDisk"]["autoDelete"] is False
+    assert validate(lab.left()) == []
+
+
+def test_a_stockout_in_a_resize_leaves_the_old_size(lab):
+    spec = job_on(lab, machine(32)).spec
+    changes = {
+        step["step"]: step["change"] for step in lab.ebbtide("plan", spec, "--json").json["steps"]
+    }
+    assert changes == {
+        "network": "unchanged",
+        "disks": "unchanged",
+        "machine": "restart, with the disk intact",
+    }
+    lab.sim.fault("stockout", times=1)
+    summary = lab.ebbtide("run", spec, "--json", code=3).json
+    assert (summary["cleanup"], len(summary["attempts"])) == ("kept", 1)
+    assert instance(lab)["machineType"] == "n2-standard-8"
+
+
+def test_a_resize_keeps_the_files_and_skips_setup(lab):
+    run = lab.ebbtide("run", job_on(lab, machine(32)).spec, "--set", "run=echo got $(cat buffer)")
+    assert "got 42" in run.stdout
+    assert instance(lab)["machineType"] == "n2-standard-32"
+    assert (lab.folder / "setups").read_text() == "ran\n"
+    assert len(lab.calls("create")) == 1
+
+
+def test_a_change_that_loses_data_needs_the_flag(lab):
+    before = lab.sim.calls()
+    run = lab.ebbtide("run", job_on(lab, machine(32, ", disk_size: 100")).spec, code=2)
+    assert "--allow-replace" in run.text
+    assert lab.sim.calls() == before
+
+
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+def test_a_later_run_that_is_cancelled_or_killed_leaves_it(lab, blow):
+    job = job_on(lab, machine(32))
+    (lab.folder / "gate").unlink(missing_ok=True)
+    run = lab.start("run", job.spec)
+    run.until_printed("waiting")
+    run.signal(blow)
+    run.wait()
+    until(lambda: not lab.watchdogs(), "the watchdog to finish")
+    assert lab.status("job")["cleanup"] == "kept"
+    assert instance(lab)["machineType"] == "n2-standard-32"
+
+
+def test_new_gpus_make_a_new_machine_on_the_old_disk(lab):
+    resources = "{cloud: gcp, project: lab, accelerators: 'T4:1', disk_size: 300}"
+    spec = job_on(lab, resources, keep_for="1s").spec
+    run = lab.ebbtide("run", spec, "--set", "run=echo got $(cat buffer); nvidia-smi -L")
+    assert "got 42" in run.stdout
+    assert "T4" in run.stdout
+
+
+def test_it_is_reaped_when_keep_for_ends_but_never_under_a_live_run(lab):
+    resources = "{cloud: gcp, project: lab, accelerators: 'T4:1', disk_size: 300}"
+    job = job_on(lab, resources, keep_for="1s")
+    run = lab.start("run", job.spec)
+    run.until_printed("waiting")
+    assert [entry["action"] for entry in lab.ebbtide("reap", "--json").json] == ["left"]
+    job.open()
+    run.wait(0)
+    until(lambda: lab.ebbtide("reap", "--json").json[0]["action"] == "ended")
+    assert (traces(lab), lab.stacks()) == ([], [])
+    assert {run["cleanup"] for run in lab.ebbtide("status", "--json").json} == {"clean"}

@@ -1,0 +1,28 @@
+import pytest
+
+from ebbtide.infra.world import open_world
+from ebbtide.runs import opening
+from ebbtide.runs.ledger import Ledger
+from ebbtide.spec import from_dict
+
+
+@pytest.fixture
+def ledger(tmp_path, monkeypatch):
+    monkeypatch.setenv("EBBTIDE_HOME", str(tmp_path))
+    monkeypatch.setattr(opening, "_guarded", lambda run: run)  # no watchdog process
+    return Ledger(open_world(simulate=True))
+
+
+@pytest.fixture
+def begin(ledger):
+    runs = []
+
+    def begin(**fields):
+        resources = {"cloud": "gcp", "project": "lab", "accelerators": "L4:1"}
+        spec = from_dict({"name": "job", "run": "true", "resources": resources} | fields)
+        runs.append(opening.begin(ledger.world, spec, opening.Options()))
+        return runs[-1]
+
+    yield begin
+    for run in runs:
+        run.release()

@@ -1,0 +1,129 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sql
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from ebbtide.jobs.runner import JobError
+from ebbtide.runs import closing, keys, opening, schema
+from ebbtide.runs.database import Database
+from ebbtide.runs.holders import LEASE_SECONDS, holds, new_holder
+from ebbtide.runs.lease import HeldError, Lease, LeaseLostError
+from ebbtide.runs.report import recent, summarize
+from ebbtide.spec import SpecError
+
+KEPT = {"teardown": "never", "keep_for": "1h"}
+
+
+def test_the_migrations_give_the_tables_that_the_code_uses(ledger):
+    with sql.create_engine(ledger.world.ledger_url).connect() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == schema.REVISION
+
+
+def test_a_ledger_from_a_newer_release_is_left_alone(ledger):
+    with ledger.db.write() as connection:
+        connection.exec_driver_sql("update alembic_version set version_num = '9999'")
+    with pytest.raises(SpecError, match="Upgrade ebbtide"):
+        Database(ledger.world.ledger_url)
+
+
+def test_of_many_who_take_a_lease_one_wins_and_the_old_holder_is_fenced(ledger, begin):
+    old = begin()
+    with pytest.raises(HeldError):
+        Lease.take(ledger, old.environment)
+    old.update_environment(holder="elsewhere/1 1 a", heartbeat_at=0)
+    seen = old.environment
+
+    def take(_):
+        try:
+            return Lease.take(ledger, seen)
+        except HeldError:
+            return None
+
+    with ThreadPoolExecutor(8) as pool:
+        (winner,) = filter(None, pool.map(take, range(8)))
+    for act in (lambda: old.update(outcome="failed"), lambda: old.pause(0)):
+        with pytest.raises(LeaseLostError):
+            act()
+    old.release()
+    winner.check()
+    winner.release()
+    assert ledger.run(old.id).outcome == "running"
+
+
+def test_a_holder_elsewhere_lives_until_its_lease_ends_and_one_here_until_its_process_does():
+    host = new_holder().split()[0]
+    assert holds("elsewhere/1 1 a", 0, LEASE_SECONDS - 1)
+    assert not holds("elsewhere/1 1 a", 0, LEASE_SECONDS + 1)
+    assert holds(new_holder(), 0, 1)
+    assert not holds(f"{host} {2**22 + 1} a", 0, 1)
+
+
+def test_a_kept_name_has_one_run_at_a_time_and_throwaway_runs_are_apart(begin):
+    first = begin(**KEPT)
+    with pytest.raises(HeldError, match=first.id):
+        begin(**KEPT)
+    assert begin().environment.id != first.environment.id
+    first.release()
+    with pytest.raises(HeldError, match=f"ebbtide resume {first.id}"):
+        begin(**KEPT)
+
+
+def test_the_key_is_stored_encrypted(ledger, begin):
+    stored = begin().environment.private_key
+    assert stored.startswith("-----BEGIN ENCRYPTED PRIVATE KEY")
+    assert "OPENSSH PRIVATE KEY" in keys.unlock(stored, ledger.world.passphrase)
+    with pytest.raises(JobError, match="passphrase"):
+        keys.unlock(stored, "another")
+
+
+def test_an_interrupt_before_anything_exists_is_a_clean_cancel_that_can_be_resumed(ledger, begin):
+    run = begin()
+    closing.conclude(run, KeyboardInterrupt())
+    run.release()
+    summary = summarize(ledger, run.id)
+    assert (summary["outcome"], summary["cleanup"], summary["exit_code"]) == (
+        "cancelled",
+        "clean",
+        130,
+    )
+    again = opening.resume(ledger.world, run.id)
+    assert (again.row.outcome, again.environment.state) == ("running", "live")
+    again.release()
+
+
+def test_status_lists_an_old_run_for_as_long_as_it_stands(ledger, begin):
+    standing = begin()
+    ended = [begin() for _ in range(3)]
+    for run in ended:
+        closing.conclude(run, None)
+    assert [found["id"] for found in recent(ledger, 2)] == [ended[2].id, ended[1].id, standing.id]
+
+
+@pytest.mark.parametrize("dump", sorted(Path(__file__).with_name("ledgers").glob("*.sql")), ids=str)
+def test_what_a_release_stored_opens_whole(tmp_path, monkeypatch, dump):
+    from ebbtide.infra.cloud import Request
+    from ebbtide.infra.world import open_world
+    from ebbtide.runs.lease import Unleased
+    from ebbtide.runs.ledger import Ledger
+    from ebbtide.runs.steps import Steps
+
+    monkeypatch.setenv("EBBTIDE_HOME", str(tmp_path))
+    world = open_world(simulate=True)
+    old = sqlite3.connect(world.folder() / "ledger.db")
+    old.executescript(dump.read_text())
+    outcomes = dict(old.execute("select id, outcome from runs"))
+    old.close()
+    ledger = Ledger(world)
+    assert {found["id"]: found["outcome"] for found in recent(ledger, None)} == outcomes
+    for row in ledger.runs():
+        steps = Steps(ledger, row.environment, Unleased(ledger, row.environment))
+        for step in steps.all():
+            assert steps.restore(step).model_dump(mode="json").items() >= step.fields.items()
+        for attempt in ledger.attempts(row.id):
+            assert Request.model_validate(attempt.request).spec.name == row.name
