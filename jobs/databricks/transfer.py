@@ -30,7 +30,7 @@ def send_inputs(staging: Staging, spec: TrainSpec, context: Context) -> int:
             if is_url(location):
                 storage.download(location, path, spec, context.world, context.secrets())
             elif not path.exists():
-                raise storage.StorageError(f"There is nothing at {location}.", lasting=True)
+                raise storage.StorageError(f"There is nothing at {location}.")
             entries += archive.walk(str(path), name)
         return send(staging, "inputs", entries)
 
