@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from . import cost, ending, looking, plan, running, sim, specs
+from . import cost, deploying, doctor, ending, looking, plan, running, sim, specs
 from .options import Simulate
 from .output import print_json
 
@@ -59,6 +59,7 @@ for command in (
     *(looking.status, looking.logs, looking.ssh, looking.fetch),
     *(ending.cancel, running.resume, ending.down, ending.reap),
     *(running.scale, cost.cost),
+    *(deploying.start, deploying.deploy, doctor.doctor),
     *(ending.stop, specs.schema),
 ):
     app.command()(command)

@@ -1,14 +1,17 @@
 """The flow that ends what dead runs and expired environments have left."""
 
+import os
 from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import Any
 
 from prefect import flow, get_run_logger
 from prefect.events import emit_event
 
-from ..infra.world import open_world
+from ..infra.world import World, open_world
 from ..runs.ledger import Ledger
-from ..runs.reaper import Reaping
+from ..runs.reaper import Entry, Reaping
+from ..tasks.lifecycle import choose_world
 from ..tasks.steps import as_tasks
 
 
@@ -16,25 +19,59 @@ class StillBillingError(Exception):
     pass
 
 
-@flow(name="reap", persist_result=False)
-def reap(real: bool = True, simulated: bool = True, dry_run: bool = False) -> list[dict[str, Any]]:
-    """End dead runs and expired environments, then sweep the clouds by label.
+@flow(
+    name="reap",
+    flow_run_name=lambda: f"reap at {datetime.now(UTC):%H.%M} UTC",
+    persist_result=False,
+)
+def reap(simulate: bool = False, dry_run: bool = False) -> list[dict[str, Any]]:
+    """End dead runs and expired environments, real and simulated, and sweep by label.
 
     Args:
-        real: Cover the real clouds.
-        simulated: Cover the simulator.
+        simulate: Sweep the simulator, not the clouds. The other is swept while it has open runs.
         dry_run: Only say what would be done.
     """
+    own = choose_world(simulate)
     found: list[dict[str, Any]] = []
-    for simulate in [flag for flag, wanted in ((False, real), (True, simulated)) if wanted]:
-        world = open_world(simulate)
-        title = "reap simulated" if simulate else "reap"
-        reaping = as_tasks(world)(title, Reaping(Ledger(world), dry_run).reap)
-        found += [asdict(entry) | {"simulated": simulate} for entry in reaping.entries]
-    for entry in found:
-        get_run_logger().info("%s: %s (%s)", entry["subject"], entry["action"], entry["why"])
-    if pending := [f"{e['subject']}: {e['why']}" for e in found if e["action"] == "pending"]:
-        resource = {"prefect.resource.id": "ebbtide.reaper"}
-        emit_event("ebbtide.cleanup-pending", resource, payload={"standing": pending})
+    pending: list[str] = []
+    for world in (open_world(False), open_world(True)):
+        entries = _reap(world, dry_run, always=world.simulated == own.simulated)
+        for entry in entries:
+            get_run_logger().info("%s: %s (%s)", entry.subject, entry.action, entry.why)
+        found += [asdict(entry) | {"simulated": world.simulated} for entry in entries]
+        if standing := [f"{e.subject}: {e.why}" for e in entries if e.action == "pending"]:
+            _announce(world, standing)
+            pending += standing
+    if pending:
         raise StillBillingError("\n".join(pending))
     return found
+
+
+def _reap(world: World, dry_run: bool, *, always: bool) -> list[Entry]:
+    """A sweep calls the clouds, or starts the simulator, so the other world's needs a reason."""
+    title = "reap simulated" if world.simulated else "reap real"
+    if not always and not _has_ledger(world):
+        return []
+    try:
+        ledger = Ledger(world)
+        if always or ledger.open_environments():
+            return as_tasks(world)(title, Reaping(ledger, dry_run).reap).entries
+        if not dry_run:
+            ledger.note_reaping()
+        return []
+    except Exception as error:  # one world's trouble must not shield the other
+        return [Entry(title, "pending", f"{type(error).__name__}: {error}")]
+
+
+def _has_ledger(world: World) -> bool:
+    """Asked first, since opening a ledger makes one."""
+    shared = "EBBTIDE_SIM_LEDGER_URL" if world.simulated else "EBBTIDE_LEDGER_URL"
+    return world.root.exists() or bool(os.environ.get(shared))
+
+
+def _announce(world: World, standing: list[str]) -> None:
+    resource = {
+        "prefect.resource.id": f"ebbtide.{'simulated.' * world.simulated}reaper",
+        "ebbtide.simulated": str(world.simulated).lower(),
+    }
+    emit_event("ebbtide.cleanup-pending", resource, payload={"standing": standing})

@@ -1,13 +1,18 @@
 """The flow that raises an autoscaler's floor."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from prefect import flow, get_run_logger
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
 
 from ..runs import scaling
 from ..runs.ledger import Ledger
+from ..spec.faults import SpecError
 from ..spec.units import Duration
+from ..tasks.demands import Demand, end_runs, waiting_behind
 from ..tasks.lifecycle import choose_world
 from ..tasks.steps import as_tasks
 
@@ -24,9 +29,29 @@ def scale(
         duration: How long it holds, such as 30m.
         simulate: Act on simulated runs.
     """
-    world = choose_world(simulate)
-    seconds = Duration(duration).seconds
-    found = as_tasks(world)("scale", lambda: scaling.scale(Ledger(world), name, min, seconds))
-    for scaled in found:
-        get_run_logger().info("%s", scaled)
+    ledger = Ledger(choose_world(simulate))
+    own, waiting = Demand(min, Duration(duration).seconds), waiting_behind()
+    try:
+        found = _apply(ledger, name, {own, *waiting.values()})
+    except SpecError as error:
+        if own in waiting.values():  # nothing of that name can scale, whatever the floor
+            end_runs(waiting, Failed(message=str(error)))
+        raise
+    merged = Completed(name="Merged", message=f"The run {flow_run.get_id()} took its demand.")
+    end_runs(waiting, merged)
+    while waiting := waiting_behind():
+        found = _apply(ledger, name, set(waiting.values()))
+        end_runs(waiting, merged)
     return [asdict(scaled) for scaled in found]
+
+
+def _apply(ledger: Ledger, name: str, demands: set[Demand]) -> list[scaling.Scaled]:
+    """The highest goes first, so the others are recorded and change nothing in the cloud."""
+    perform = as_tasks(ledger.world)
+    found = [
+        perform(f"demand {floor}", partial(scaling.scale, ledger, name, floor, seconds))
+        for floor, seconds in sorted(demands, reverse=True)
+    ]
+    for scaled in found[0]:
+        get_run_logger().info("%s", scaled)
+    return found[0]

@@ -1,0 +1,116 @@
+"""The automations that start, scale, skip, crash and resume runs."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from prefect.client.schemas.objects import StateType
+from prefect.events.actions import ChangeFlowRunState, RunDeployment
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+
+from ..spec.common import ScaleOn
+from ..tasks.revival import REVIVED
+from .alerts import HIGHEST_MIN
+
+TAG = "ebbtide"
+"""Flow runs with this tag are watched by the shared automations."""
+HEARTBEAT_SECONDS = 30
+"""The shortest that Prefect allows."""
+SILENCE_SECONDS = 90
+MOST_RESUMES = 3
+
+_SILENT = f"ebbtide heard no heartbeat for {SILENCE_SECONDS} s."
+# Prefect also calls it a crash when a flow gets Ctrl-C or SIGTERM. Those mean cancel, and only
+# the state's message tells them from a death.
+_DEATHS = [
+    _SILENT,
+    "Execution was cancelled by the runtime environment*",  # its concurrency lease was lost
+    *(
+        f"{words} {code}*"
+        for words in (
+            "Process exited with status code:",
+            "Flow run infrastructure exited with non-zero status code",
+        )
+        for code in (-9, 137)
+    ),
+]
+
+
+def shared() -> list[AutomationCore]:
+    """One set serves every deployment on a server, real or simulated."""
+    ours = {"prefect.resource.id": f"prefect.tag.{TAG}"}
+    scheduled = {"prefect.resource.id": "prefect.tag.auto-scheduled"}
+    deployed = {"prefect.resource.role": "deployment"}
+    silence = _trigger(
+        after={"prefect.flow-run.heartbeat"},
+        expect={"prefect.flow-run.*"},
+        match_related=ours,
+        for_each={"prefect.resource.id"},
+        posture=Posture.Proactive,
+        within=timedelta(seconds=SILENCE_SECONDS),
+    )
+    death = _trigger(
+        expect={"prefect.flow-run.Crashed"},
+        match={
+            "prefect.state-message": _DEATHS,
+            "prefect.run-count": [str(count + 1) for count in range(MOST_RESUMES)],
+        },
+        match_related=[ours, deployed],
+    )
+    overlap = _trigger(
+        expect={"prefect.flow-run.AwaitingConcurrencySlot"},
+        match={"prefect.run-count": "0"},
+        match_related=[ours, scheduled],
+    )
+    resumed = "Its process died, so it starts again and reattaches."
+    skipped = "The run before it is still going."
+    return [
+        _changing("mark a silent run as crashed", silence, StateType.CRASHED, "Crashed", _SILENT),
+        _changing("resume a dead run", death, StateType.SCHEDULED, REVIVED, resumed),
+        _changing("skip an overlapping run", overlap, StateType.CANCELLED, "Skipped", skipped),
+    ]
+
+
+def starting(title: str, deployment: UUID, events: Sequence[str], simulate: bool) -> AutomationCore:
+    return _running(f"{title}: start on an event", deployment, events, simulate, None)
+
+
+def scaling(title: str, deployment: UUID, rule: ScaleOn, simulate: bool) -> AutomationCore:
+    asked = f"event.payload.get('min') | int({rule.min})"
+    parameters = {
+        "min": "{{ " + f"[[{asked}, 1] | max, {HIGHEST_MIN}] | min" + " }}",
+        "duration": str(rule.for_),
+    }
+    name = f"{title}: {rule.min} for {rule.for_} on {rule.event}"
+    return _running(name, deployment, [rule.event], simulate, parameters)
+
+
+def _running(
+    name: str,
+    deployment: UUID,
+    events: Sequence[str],
+    simulate: bool,
+    parameters: dict[str, Any] | None,
+) -> AutomationCore:
+    # A rehearsal may follow real events, but a rehearsal's events start nothing real.
+    match = {} if simulate else {"prefect.resource.id": "!ebbtide.simulated.*"}
+    return AutomationCore(
+        name=name,
+        tags=[TAG],
+        trigger=_trigger(expect=set(events), match=match),
+        actions=[RunDeployment(source="selected", deployment_id=deployment, parameters=parameters)],
+        owner_resource=f"prefect.deployment.{deployment}",
+    )
+
+
+def _changing(
+    what: str, trigger: EventTrigger, state: StateType, name: str, message: str
+) -> AutomationCore:
+    action = ChangeFlowRunState(state=state, name=name, message=message)
+    return AutomationCore(name=f"ebbtide: {what}", tags=[TAG], trigger=trigger, actions=[action])
+
+
+def _trigger(**fields: Any) -> EventTrigger:
+    # A reactive trigger gets no `within`: it would drop the later events of a burst.
+    return EventTrigger.model_validate(fields)

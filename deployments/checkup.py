@@ -1,0 +1,151 @@
+"""What `doctor` checks: all that a run on this machine depends on."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sql
+
+from ..infra.cloud import Finding
+from ..infra.daemon import DaemonError
+from ..infra.errors import CloudError
+from ..infra.tools import InstallError
+from ..infra.world import World
+from ..jobs.preflight import preflight
+from ..runs import registry
+from ..runs.failover import entries
+from ..runs.ledger import Ledger
+from ..runs.secrets import read_secrets
+from ..spec.faults import SpecError
+from ..spec.pipeline import PipelineSpec, Spec, Step
+from ..spec.train import TrainSpec
+from . import local_server
+
+Status = Literal["ok", "warning", "failed"]
+
+_REAPER_SILENCE = 15 * 60
+"""Three of its rounds."""
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    status: Status
+    detail: str
+    cure: str = ""
+
+
+def examine(world: World, specs: Sequence[Spec]) -> Iterator[Check]:
+    yield _pulumi(world)
+    yield _prefect()
+    used: set[str] = set()
+    try:
+        ledger = Ledger(world)
+        used = {cloud for cloud, _ in ledger.scopes()}
+        yield from _sharing(world)
+        yield _reaper(ledger)
+    except SpecError as error:
+        yield Check("ledger", "failed", str(error), "Check the ledger's URL, and its server.")
+    steps = [
+        step
+        for spec in specs
+        for step in (spec.steps if isinstance(spec, PipelineSpec) else [Step(spec=spec)])
+    ]
+    of_clouds = (c for step in steps for e in entries(step.spec) for c in _cloud(world, e.cloud, e))
+    yield from dict.fromkeys(of_clouds)
+    for step in steps:
+        yield from _storage(world, step)
+    for name in () if specs else registry.CLOUDS:
+        # GKE shares GCP's credentials. Nobody has an account with every cloud.
+        if name != "gke":
+            needed = name in used or (name == "gcp" and "gke" in used)
+            yield from _cloud(world, name, None, "failed" if needed else "warning")
+
+
+def _pulumi(world: World) -> Check:
+    try:
+        program = world.pulumi_program()
+        quiet = os.environ | {"PULUMI_SKIP_UPDATE_CHECK": "true"}
+        version = subprocess.check_output([program, "version"], env=quiet, text=True, timeout=60)
+    except (InstallError, OSError, subprocess.SubprocessError) as error:
+        return Check("Pulumi", "failed", str(error), "Put a working Pulumi CLI on PATH.")
+    return Check("Pulumi", "ok", f"{version.strip()} at {program}")
+
+
+def _prefect() -> Check:
+    if not local_server.has_own_server():
+        running = local_server.daemon().endpoints()
+        state = f"runs at {running['url']}" if running else "starts when it is needed"
+        return Check("Prefect", "ok", f"the local server {state}")
+    from .registration import connected
+
+    try:
+        with connected() as client:
+            client.read_flows(limit=1)  # the health check needs no credentials
+    except DaemonError as error:
+        detail, _, cure = str(error).rpartition("\n")
+        return Check("Prefect", "failed", " ".join(detail.split()), cure)
+    return Check("Prefect", "ok", f"{client.api_url} answers")
+
+
+def _sharing(world: World) -> Iterator[Check]:
+    address = sql.make_url(world.ledger_url)
+    yield Check("ledger", "ok", address.set(query={}).render_as_string(hide_password=True))
+    if address.get_backend_name() == "sqlite":
+        return
+    if world.backend_url == f"file://{world.root / 'pulumi'}":
+        variable = "EBBTIDE_SIM_BACKEND_URL" if world.simulated else "PULUMI_BACKEND_URL"
+        detail = "the ledger is shared, but the stacks are in this machine's EBBTIDE_HOME"
+        yield Check("Pulumi backend", "failed", detail, f"Give every worker the same {variable}.")
+    if not any(os.environ.get(f"PULUMI_CONFIG_PASSPHRASE{end}") for end in ("", "_FILE")):
+        detail = "the ledger is shared, but only this machine can read its SSH keys and stacks"
+        cure = "Give every worker the same PULUMI_CONFIG_PASSPHRASE."
+        yield Check("passphrase", "failed", detail, cure)
+
+
+def _reaper(ledger: Ledger) -> Check:
+    last = ledger.reaped_at
+    ago = None if last is None else ledger.db.now() - last
+    detail = "has never run" if ago is None else f"last ran {ago / 60:,.0f} min ago"
+    if ago is not None and ago < _REAPER_SILENCE:
+        return Check("reaper", "ok", detail)
+    flag = " --simulate" * ledger.world.simulated
+    cure = f"Keep `ebbtide start{flag}` or a worker running, or run `ebbtide reap{flag}` from cron."
+    if expiring := [found.name for found in ledger.open_environments() if found.expires_at]:
+        return Check("reaper", "failed", f"{detail}, and {', '.join(expiring)} will expire", cure)
+    return Check("reaper", "warning", detail, cure)
+
+
+def _cloud(world: World, name: str, entry: Any, failure: Status = "failed") -> Iterator[Check]:
+    try:
+        findings = registry.cloud(name, world).diagnose(entry)
+    except (CloudError, SpecError) as error:
+        cause, _, cure = str(error).partition("\n")
+        findings = [Finding(name, False, cause, cure)]
+    for found in findings:
+        cure = "" if found.ok else found.cure
+        yield Check(found.subject, "ok" if found.ok else failure, found.detail, cure)
+
+
+def _storage(world: World, step: Step) -> Iterator[Check]:
+    if not isinstance(step.spec, TrainSpec):
+        return
+    own = {name: at for name, at in step.spec.inputs.items() if name not in step.inputs}
+    spec = step.spec.model_copy(update={"inputs": own})
+    try:
+        preflight(spec, world, read_secrets(spec, _read_block, strict=True))
+    except SpecError as error:
+        for fault in error.faults:
+            yield Check(f"{spec.name} {fault.field or 'files'}", "failed", fault.message)
+        return
+    where = spec.storage or world.folder("storage")
+    yield Check(f"{spec.name} storage", "ok", f"{where} is writable, and the inputs exist")
+
+
+def _read_block(name: str) -> str | None:
+    local_server.use_server()
+    from ..tasks.checks import read_block
+
+    return read_block(name)

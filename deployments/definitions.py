@@ -1,0 +1,107 @@
+"""Which deployments a set of specs needs. Nothing here talks to a server."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from prefect import Flow
+from prefect.utilities.callables import parameter_schema
+
+from .. import flows
+from ..runs.opening import is_kept
+from ..spec.common import ScaleOn, Schedule
+from ..spec.faults import SpecError
+from ..spec.pipeline import PipelineSpec, Spec
+
+REAP_CRON = "*/5 * * * *"
+# More than one, so that a reap that is dead, or slow over a cluster, holds up no other.
+_REAPS_AT_ONCE = 3
+
+
+@dataclass(frozen=True)
+class Definition:
+    flow: Flow[..., Any]
+    subject: str
+    """A spec's name, or one that no spec can have."""
+    simulate: bool
+    defaults: dict[str, Any] = field(default_factory=dict)
+    schedule: Schedule | None = None
+    at_once: int | None = None
+    triggers: Sequence[str] = ()
+    scale_on: Sequence[ScaleOn] = ()
+
+    @property
+    def name(self) -> str:
+        return self.subject + "-sim" * self.simulate
+
+    @property
+    def title(self) -> str:
+        return f"{self.flow.name}/{self.name}"
+
+    @property
+    def entrypoint(self) -> str:
+        return f"{self.flow.fn.__module__}.{self.flow.fn.__name__}"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self.defaults | {"simulate": self.simulate}
+
+    @property
+    def form(self) -> dict[str, Any]:
+        """The JSON Schema from which Prefect draws the run form, and checks a run's parameters."""
+        schema = parameter_schema(self.flow).model_dump_for_openapi()
+        switch = schema["properties"]["simulate"]
+        if self.simulate:
+            switch |= {"const": True, "description": "This deployment only rehearses."}
+        # A spec is long, and the switch that decides whether it costs money goes above it.
+        order = sorted(schema["properties"].values(), key=lambda each: each is not switch)
+        for position, each in enumerate(order):
+            each["position"] = position
+        return schema
+
+
+def definitions(specs: Sequence[Spec], simulate: bool) -> list[Definition]:
+    twice = [name for name, count in Counter(spec.name for spec in specs).items() if count > 1]
+    if twice:
+        raise SpecError(f"Two specs are named {twice[0]}. Give each a name of its own.")
+    every_few_minutes = Schedule(cron=REAP_CRON)
+    return [
+        *(_of_spec(spec, simulate) for spec in specs),
+        *_scalers(specs, simulate),
+        Definition(flows.scale, "by_name", simulate),
+        Definition(flows.teardown, "by_name", simulate),
+        Definition(flows.reap, "all", simulate, schedule=every_few_minutes, at_once=_REAPS_AT_ONCE),
+    ]
+
+
+def scalable_names(specs: Sequence[Spec]) -> dict[str, list[ScaleOn]]:
+    """Each name that runs can have, a pipeline's steps included, with its rules."""
+    rules: dict[str, list[ScaleOn]] = {}
+    for spec in specs:
+        for part in [s.spec for s in spec.steps] if isinstance(spec, PipelineSpec) else [spec]:
+            known = rules.setdefault(part.name, [])
+            known += [rule for rule in part.scale_on if rule not in known]
+    return rules
+
+
+def _of_spec(spec: Spec, simulate: bool) -> Definition:
+    # Runs that people start may go side by side, as a sweep does, unless they share machines.
+    takes_turns = spec.schedule or spec.triggers or is_kept(spec)
+    return Definition(
+        getattr(flows, spec.kind),
+        spec.name,
+        simulate,
+        {"spec": spec.model_dump(mode="json")},
+        schedule=spec.schedule,
+        at_once=1 if takes_turns else None,
+        triggers=spec.triggers,
+    )
+
+
+def _scalers(specs: Sequence[Spec], simulate: bool) -> Iterator[Definition]:
+    for name, rules in scalable_names(specs).items():
+        if rules:
+            defaults = {"name": name, "min": rules[0].min, "duration": str(rules[0].for_)}
+            # One at a time: the run that has the slot also serves those that wait for it.
+            yield Definition(flows.scale, name, simulate, defaults, at_once=1, scale_on=rules)

@@ -1,0 +1,171 @@
+"""Makes the server hold these deployments and automations, and writes only what differs."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.events.schemas.automations import Automation, AutomationCore
+from prefect.exceptions import ObjectNotFound
+
+from ..infra.daemon import DaemonError
+from ..spec.faults import SpecError
+from ..spec.pipeline import Spec
+from . import automations
+from .definitions import Definition, definitions, scalable_names
+
+SIMULATED_TAG = "simulated"
+
+
+@dataclass(frozen=True)
+class Registered:
+    definition: Definition
+    id: UUID
+    change: Literal["created", "updated", "unchanged"]
+
+
+def register(specs: Sequence[Spec], simulate: bool, pool: str | None = None) -> list[Registered]:
+    """For the workers of `pool`, or else for a runner in this process."""
+    wanted = definitions(specs, simulate)
+    with connected() as client:
+        standing = [_read(client, definition.title) for definition in wanted]
+        for definition, found in zip(wanted, standing, strict=True):
+            _refuse_takeover(definition, found, pool)
+        for automation in automations.shared():
+            _put(client, automation, client.read_automations_by_name(automation.name))
+        for name in (name for name, rules in scalable_names(specs).items() if not rules):
+            _retire(client, f"scale/{name}" + "-sim" * simulate, simulate)
+        return [_apply(client, *pair, pool) for pair in zip(wanted, standing, strict=True)]
+
+
+def require_pool(pool: str) -> None:
+    with connected() as client:
+        try:
+            client.read_work_pool(pool)
+        except ObjectNotFound:
+            raise SpecError(
+                f"--work-pool: {client.api_url} has no work pool named {pool}. "
+                f"Run `prefect work-pool create {pool} --type process`."
+            ) from None
+
+
+@contextlib.contextmanager
+def connected() -> Iterator[SyncPrefectClient]:
+    client = get_client(sync_client=True)
+    try:
+        with client:
+            yield client
+    except httpx.HTTPError as error:
+        raise DaemonError(
+            f"Could not use the Prefect server at {client.api_url}: {error}\nCheck "
+            "PREFECT_API_URL and its credentials, or unset it for a local server."
+        ) from error
+
+
+def _read(client: SyncPrefectClient, title: str) -> DeploymentResponse | None:
+    try:
+        return client.read_deployment_by_name(title)
+    except ObjectNotFound:
+        return None
+
+
+def _is_kin(found: DeploymentResponse, simulate: bool) -> bool:
+    return automations.TAG in found.tags and (SIMULATED_TAG in found.tags) == simulate
+
+
+def _refuse_takeover(
+    wanted: Definition, found: DeploymentResponse | None, pool: str | None
+) -> None:
+    if found is None:
+        return
+    delete = f"`prefect deployment delete {wanted.title}`"
+    if not _is_kin(found, wanted.simulate):
+        raise SpecError(
+            f"The server has a deployment {wanted.title} that is not this spec's. "
+            f"Rename the spec, or run {delete}."
+        )
+    if found.work_pool_name and not pool:
+        raise SpecError(
+            f"{wanted.title} is run by the work pool {found.work_pool_name}, and `start` would "
+            f"take it away. Use `ebbtide deploy` or `ebbtide start --alerts-only`, or {delete}."
+        )
+
+
+def _retire(client: SyncPrefectClient, title: str, simulate: bool) -> None:
+    if (found := _read(client, title)) and _is_kin(found, simulate):
+        _put_owned(client, found.id, title, [])
+        client.delete_deployment(found.id)
+
+
+def _apply(
+    client: SyncPrefectClient,
+    wanted: Definition,
+    found: DeploymentResponse | None,
+    pool: str | None,
+) -> Registered:
+    fields = _fields(wanted, pool)
+    text = json.dumps(fields, sort_keys=True, default=lambda model: model.model_dump(mode="json"))
+    version = hashlib.sha256(text.encode()).hexdigest()[:12]
+    if found and found.version == version:
+        done = Registered(wanted, found.id, "unchanged")
+    else:
+        flow_id = client.create_flow_from_name(wanted.flow.name)
+        made = client.create_deployment(flow_id, wanted.name, version=version, **fields)
+        done = Registered(wanted, made, "updated" if found else "created")
+    title, simulate = wanted.title, wanted.simulate
+    owned = [automations.scaling(title, done.id, rule, simulate) for rule in wanted.scale_on]
+    if wanted.triggers:
+        owned.append(automations.starting(title, done.id, wanted.triggers, simulate))
+    _put_owned(client, done.id, title, owned)
+    return done
+
+
+def _fields(wanted: Definition, pool: str | None) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "entrypoint": wanted.entrypoint,
+        "description": (wanted.flow.description or "").partition("\n")[0],
+        "tags": [automations.TAG, *[SIMULATED_TAG] * wanted.simulate],
+        "parameters": wanted.parameters,
+        "parameter_openapi_schema": wanted.form,
+        "enforce_parameter_schema": True,
+        "concurrency_limit": wanted.at_once,
+    }
+    if when := wanted.schedule:
+        cron = CronSchedule(cron=when.cron, timezone=when.timezone)
+        # By its slug, Prefect keeps a schedule paused that someone has paused.
+        fields["schedules"] = [DeploymentScheduleCreate(schedule=cron, slug="ebbtide")]
+    if pool:
+        variables = {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(automations.HEARTBEAT_SECONDS)}
+        fields |= {"work_pool_name": pool, "pull_steps": [], "job_variables": {"env": variables}}
+    return fields
+
+
+def _put_owned(
+    client: SyncPrefectClient, deployment: UUID, title: str, wanted: list[AutomationCore]
+) -> None:
+    related = client.read_resource_related_automations(f"prefect.deployment.{deployment}")
+    ours = [a for a in related if automations.TAG in a.tags and a.name.startswith(f"{title}: ")]
+    for automation in wanted:
+        _put(client, automation, [found for found in ours if found.name == automation.name])
+    for found in ours:
+        if all(found.name != automation.name for automation in wanted):
+            client.delete_automation(found.id)
+
+
+def _put(client: SyncPrefectClient, wanted: AutomationCore, found: list[Automation]) -> None:
+    if not found:
+        client.create_automation(wanted)
+        return
+    first, *twins = sorted(found, key=lambda automation: automation.id)
+    if (first.trigger, first.actions) != (wanted.trigger, wanted.actions):
+        client.update_automation(first.id, wanted.model_copy(update={"enabled": first.enabled}))
+    for twin in twins:  # two first starts at once
+        client.delete_automation(twin.id)

@@ -1,0 +1,50 @@
+"""Runs the flow runs of registered deployments as children of this process."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+from uuid import UUID
+
+from prefect.deployments.runner import RunnerDeployment
+from prefect.runner import Runner
+
+from .automations import HEARTBEAT_SECONDS
+from .registration import Registered, connected
+
+_POLL_SECONDS = 1
+
+
+class _Standing(RunnerDeployment):
+    """A runner applies what it is given, which would delete and remake the automations."""
+
+    id: UUID
+
+    async def aapply(self, *_: Any, **__: Any) -> UUID:
+        return self.id
+
+
+def run_until_stopped(deployments: Sequence[Registered], ready: Callable[[], None]) -> None:
+    """Ctrl-C and SIGTERM end it, and cancel the runs that are under way."""
+    reaper = next(found for found in deployments if found.definition.flow.name == "reap")
+    with connected() as client:
+        # Something may have fallen due while no reaper ran.
+        client.create_flow_run_from_deployment(reaper.id)
+    with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
+        asyncio.run(_run(deployments, ready))
+
+
+async def _run(deployments: Sequence[Registered], ready: Callable[[], None]) -> None:
+    runner = Runner(
+        name="ebbtide",
+        query_seconds=float(os.environ.get("PREFECT_RUNNER_POLL_FREQUENCY") or _POLL_SECONDS),
+        heartbeat_seconds=HEARTBEAT_SECONDS,
+        # Trainings last for hours, and with any limit enough of them would shut the reaper out.
+        limit=None,
+        pause_on_shutdown=False,
+    )
+    for found in deployments:
+        await runner.aadd_deployment(_Standing(name=found.definition.name, id=found.id))
+    ready()
+    await runner.start()

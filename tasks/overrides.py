@@ -1,0 +1,26 @@
+"""`--set` for a flow run, whose parameters Prefect can only replace whole."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..spec.faults import SpecError
+from ..spec.loader import inspect
+from ..spec.pipeline import Spec
+
+
+def overridden(spec: Spec, overrides: Sequence[str] | None) -> Spec:
+    if not overrides:
+        return spec
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "spec.json")
+        file.write_text(spec.model_dump_json(), encoding="utf-8")
+        report = inspect(file, overrides, files=False)
+    if report.spec is None:
+        raise SpecError([replace(fault, file=None, line=None) for fault in report.faults])
+    if report.spec.kind != spec.kind:
+        raise SpecError(f"overrides: this flow runs specs of the kind {spec.kind}. Keep the kind.")
+    if Path(folder).name in report.spec.model_dump_json():
+        raise SpecError("overrides: a path here has no folder to start from. Write it in full.")
+    return report.spec

@@ -1,0 +1,18 @@
+"""Tells a flow run that an automation started again from one that a person retried."""
+
+from itertools import takewhile
+
+from prefect.context import FlowRunContext
+
+REVIVED = "AwaitingResume"
+"""The name of the state in which the automation reschedules a dead run."""
+
+
+def is_revived() -> bool:
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None:
+        return False
+    states = context.client.read_flow_run_states(context.flow_run.id)
+    newest_first = sorted(states, key=lambda state: state.timestamp, reverse=True)
+    this_go = takewhile(lambda state: not state.is_final(), newest_first)
+    return any(state.name == REVIVED for state in this_go)
