@@ -1,6 +1,7 @@
 """Runs a flow in the foreground, and reports what the ledger says became of it."""
 
 import contextlib
+import inspect
 import os
 import signal
 import sys
@@ -43,6 +44,7 @@ def run_flow(
     from ..runs.report import summarize
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _report_unraisable
     server = connect_prefect(world)
     live = Live(
         as_json=as_json, password_hint=f"  (log in: cat {server.password_file})" if server else ""
@@ -70,6 +72,12 @@ def _call(call: Callable[[], Any], run: "Run | None", live: Live) -> None:
     run.audience.listeners.append(live)
     with handing_over(run):
         call()
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    # Pulumi abandons its program's coroutines after a failed update, and they complain when freed.
+    if not inspect.iscoroutine(unraisable.object):
+        sys.__unraisablehook__(unraisable)
 
 
 def _explained(error: BaseException) -> BaseException:

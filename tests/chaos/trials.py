@@ -103,6 +103,8 @@ def run_trial(lab, trial):
     summary = lab.status("job")
     assert traces(lab) == [], f"{trial}\n{summary}\n{run.text}"
     assert summary["cleanup"] == "clean" or _only_doubts(summary), f"{trial}\n{summary}"
+    if kind == "create":
+        assert summary["outcome"] == ("interrupted" if "KILL" in trial.blow else "cancelled")
     assert not any(machine["running"] for machine in sim.machines())
     return summary
 

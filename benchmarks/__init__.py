@@ -1,0 +1,1 @@
+"""Measures ebbtide's own overhead. See docs/performance.md."""
