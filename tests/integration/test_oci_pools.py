@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from ebbtide.tests.support.lab import ROOT, until
-from ebbtide.tests.support.oci import COMPARTMENT, kind_of, of_kind
+from ebbtide.tests.support.oci import COMPARTMENT, DOMAINS, kind_of, of_kind
 from ebbtide.tests.support.terraform import validate
 
 
@@ -109,7 +109,9 @@ def test_a_kept_pool_keeps_its_size_and_takes_a_new_image(lab):
         teardown: never
         keep_for: 1h
     """)
-    lab.ebbtide("run", spec)
+    lab.sim.fault("stockout", DOMAINS[0])
+    attempts = lab.ebbtide("run", spec, "--json").json["attempts"]
+    assert [attempt["ended_by"] for attempt in attempts] == ["capacity", "exit"]
     set_load(lab, custom=500)
     until(lambda: len(members(lab)) == 3, "three members")
     set_load(lab, custom=50)
@@ -118,9 +120,12 @@ def test_a_kept_pool_keeps_its_size_and_takes_a_new_image(lab):
     assert lab.ebbtide("run", spec).text.count("a member works") == 3
     assert (members(lab), changes_since(lab, before)) == (grown, [])
 
+    # The retry refreshes the stack, which reads the autoscaler's size back as drift.
+    lab.sim.fault("flaky", times=1)
     lab.ebbtide("run", spec, "--set", "resources.vm_image=ocid1.image.oc1..newer")
     assert changes_since(lab, before) == [
         ("create", "InstanceConfiguration", True),
+        ("update", "InstancePool", False),
         ("update", "InstancePool", True),
         ("delete", "InstanceConfiguration", True),
     ]
@@ -134,4 +139,4 @@ def test_a_kept_pool_keeps_its_size_and_takes_a_new_image(lab):
     until(lambda: len(members(lab)) == 1, "one member")
     lab.ebbtide("down", "kept")
     assert lab.left() == []
-    assert all(call["ok"] for call in lab.sim.calls())
+    assert all(call["ok"] for call in lab.sim.calls() if call["op"] == "delete")
