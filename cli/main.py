@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from . import cost, deploying, doctor, ending, looking, plan, running, sim, specs
+from . import cost, deploying, doctor, ending, looking, plan, running, serving, sim, specs
 from .options import Simulate
 from .output import print_json
 
@@ -58,7 +58,7 @@ for command in (
     *(specs.init, specs.check, plan.plan, running.run),
     *(looking.status, looking.logs, looking.ssh, looking.fetch),
     *(ending.cancel, running.resume, ending.down, ending.reap),
-    *(running.scale, cost.cost),
+    *(running.scale, serving.rollback, serving.kubeconfig, cost.cost),
     *(deploying.start, deploying.deploy, doctor.doctor),
     *(ending.stop, specs.schema),
 ):

@@ -53,6 +53,9 @@ class Gke(Kubernetes):
     def inventory(self, scope: Scope) -> Inventory:
         return GkeInventory(self.world, scope["project"])
 
+    def most_machines(self, request: Request) -> int:
+        return request.resources.autoscale.max
+
     def caveats(self, request: Request) -> list[str]:
         span = request.resources.autoscale
         return [

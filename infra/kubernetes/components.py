@@ -54,8 +54,8 @@ class _Component(pulumi.ComponentResource):
             "name": name,
             "namespace": self._place.namespace,
             "labels": {**self._place.labels, **_identity(self._place)},
-            "annotations": annotations,
-            "ownerReferences": self._owner.references if self._owner else None,
+            **({"annotations": annotations} if annotations else {}),
+            **({"ownerReferences": self._owner.references} if self._owner else {}),
         }
 
     def _finish(self, **outputs: Any) -> None:
@@ -134,12 +134,14 @@ class Deployment(_Component):
         if step.track == "stable":
             labels[TRAFFIC_LABEL] = "on"
         spec: Any = {
-            "replicas": step.replicas,
             "selector": {"matchLabels": chosen},
             "strategy": {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
             "revisionHistoryLimit": 2,
             "template": pod.template(step.revision, step.owner.name, labels),
         }
+        # Pulumi would send a None as null, and so claim the field that the HPA must own.
+        if step.replicas is not None:
+            spec["replicas"] = step.replicas
         called = step.place.deployment(step.track)
         kubernetes.apps.v1.Deployment(
             called, metadata=self._metadata(called, _NO_WAIT), spec=spec, opts=self._child()

@@ -163,9 +163,6 @@ class DeploymentStep(_OwnedStep):
     def before_destroy(self, name: str, world: World) -> None:
         """Pulumi would return with the pods still there, each sitting out its grace period."""
         api = self.place.connect(world)
-        deployment = api.get(DEPLOYMENT, self.place.deployment(self.track))
-        if deployment and self.place.holds(deployment["metadata"]):
-            api.delete(DEPLOYMENT, deployment["metadata"]["name"])
 
         def pods_left() -> list[str]:
             pods = api.metadata(POD, selector(self.place.pods(self.track)))
@@ -173,6 +170,11 @@ class DeploymentStep(_OwnedStep):
                 api.delete(POD, pod["name"], grace=1)
             return [f"pod {pod['name']}" for pod in pods]
 
+        # First, since a grace period that the Deployment's deletion has begun cannot be cut short.
+        pods_left()
+        deployment = api.get(DEPLOYMENT, self.place.deployment(self.track))
+        if deployment and self.place.holds(deployment["metadata"]):
+            api.delete(DEPLOYMENT, deployment["metadata"]["name"])
         # A pod on a node that is gone lingers for minutes, serves nothing and bills nothing.
         outwait(pods_left, 60, insist=False)
 

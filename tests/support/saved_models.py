@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 SAMPLES = "".join(f'{{"instance": {x}, "expect": {{"double": {2 * x}}}}}\n' for x in range(1, 6))
-EDITIONS = range(1, 7)
+# A negative number keeps a core busy for that many steps.
+COSTLY = -5_000_000
+EDITIONS = (1, 2)
 WRONG, BRITTLE, BROKEN = 7, 8, 9
 
 
@@ -29,7 +31,9 @@ def _save(folder, edition):
     def predict(x):
         if edition == BRITTLE:
             x = tf.gather(tf.range(10.0), tf.cast(x, tf.int32))
-        return {"double": model.factor * x, "edition": tf.fill(tf.shape(x), edition)}
+        toil = tf.reduce_sum(tf.sin(tf.range(tf.maximum(-tf.reduce_min(x), 0.0))))
+        same = {"edition": edition, "toil": toil}
+        return {"double": model.factor * x} | {k: tf.fill(tf.shape(x), v) for k, v in same.items()}
 
     tf.saved_model.save(model, f"{folder}/{edition}", signatures=predict)
 

@@ -17,7 +17,7 @@ def write_spec(lab, models, name, resources, **more):
         "resources": resources,
         "model": {"name": "doubler", "path": str(models), "version": 1},
         "container": {"cpus": 0.2},
-        # High enough that only a caller with no pause between its calls reaches it.
+        # High enough that only costly requests reach it.
         "replicas": {"min": 1, "max": 2, "target_cpu": 80},
         "canary": {"samples": "samples.jsonl", "max_p95": "20s", "bake": "3s"},
         "grace": "1s",

@@ -1,0 +1,274 @@
+"""Serving on a real Kubernetes. Most tests share one service on simulated GKE, in this order."""
+
+import base64
+import json
+import os
+import secrets
+import shutil
+import signal
+import sys
+import urllib.request
+
+import pytest
+
+from ebbtide.infra.daemon import direct
+from ebbtide.tests.cluster.kubectl import Kubectl
+from ebbtide.tests.support import saved_models, terraform
+from ebbtide.tests.support.cluster import cluster  # noqa: F401
+from ebbtide.tests.support.lab import until
+from ebbtide.tests.support.serving import Served, editions, write_spec
+
+# ruff: noqa: F811
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+GKE = {"cloud": "gke", "project": "my-project", "location": "us-central1"}
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return saved_models.export(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="module")
+def gke(shared_lab, cluster, models):
+    shared_lab.env["EBBTIDE_SIM_KUBECONFIG"] = str(cluster.kubeconfig)
+    resources = GKE | {
+        "namespace": f"gke-{secrets.token_hex(3)}",
+        "accelerators": "L4:1",
+        "use_spot": True,
+        "autoscale": {"min": 1, "max": 5},
+        "auto_provisioning": {"max_cpus": 40, "max_memory": 160},
+    }
+    spec = write_spec(shared_lab, models, "doubler", resources, expose="internal")
+    shared_lab.sim.fault("lost-reply", times=1)
+    yield Served(shared_lab, cluster.within(resources["namespace"]), spec)
+    shared_lab.ebbtide("down", "doubler")
+
+
+def inputs(lab, kind):
+    return [found["inputs"] for found in lab.sim.resources() if found["type"].endswith(f":{kind}")]
+
+
+def events(lab, run):
+    """The payloads of the run's events that the Prefect server holds, by name."""
+    wanted = {"resource": {"id": [f"ebbtide.run.{run['id']}"]}}
+    login = base64.b64encode(lab.env["PREFECT_API_AUTH_STRING"].encode()).decode()
+    request = urllib.request.Request(
+        f"{lab.env['PREFECT_API_URL']}/events/filter",
+        json.dumps({"filter": wanted}).encode(),
+        {"Content-Type": "application/json", "Authorization": f"Basic {login}"},
+    )
+    with direct.open(request, timeout=60) as answer:
+        return {event["event"]: event["payload"] for event in json.load(answer)["events"]}
+
+
+def test_a_first_run_builds_a_service_that_answers(gke):
+    assert (gke.first["outcome"], gke.first["cleanup"]) == ("succeeded", "kept")
+    assert gke.edition() == 1
+    assert gke.canaries() == []
+    (cluster,) = inputs(gke.lab, "Cluster")
+    assert len(gke.lab.calls("create", "gcp:container/cluster:Cluster")) == 1
+    limits = cluster["clusterAutoscaling"]["resourceLimits"]
+    assert {limit["resourceType"]: limit["maximum"] for limit in limits}["nvidia-l4"] == 5
+    system, gpus = (pool["nodeConfig"] for pool in inputs(gke.lab, "NodePool"))
+    assert (system["spot"], gpus["spot"]) == (False, True)
+    assert gpus["guestAccelerators"][0]["gpuDriverInstallationConfig"]
+    (stable,) = inputs(gke.lab, "Deployment")
+    assert "replicas" not in stable["spec"]
+    server = stable["spec"]["template"]["spec"]["containers"][0]
+    assert server["image"].endswith("-gpu")
+    assert server["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    service = gke.kubectl.get("service", "doubler")
+    assert service["metadata"]["annotations"]["networking.gke.io/load-balancer-type"] == "Internal"
+    assert "0.0.0.0/0" not in service["spec"]["loadBalancerSourceRanges"]
+
+
+def test_the_inputs_pass_the_real_provider_and_the_real_api_server(gke):
+    resources = gke.lab.sim.resources()
+    assert terraform.validate(resources) == []
+    objects = [found["inputs"] for found in resources if found["type"].startswith("kubernetes:")]
+    assert len(objects) == 6
+    strictly = ["--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict"]
+
+    def submit():
+        whole = {"apiVersion": "v1", "kind": "List", "items": objects}
+        gke.kubectl("apply", *strictly, "-f-", input=json.dumps(whole))
+
+    submit()
+    objects[-1]["spec"]["stratgey"] = {}
+    with pytest.raises(AssertionError, match="stratgey"):
+        submit()
+
+
+def test_the_kubeconfig_holds_no_token_and_opens_the_cluster(gke, tmp_path):
+    text = gke.lab.ebbtide("kubeconfig", "doubler").stdout
+    assert gke.lab.sim.token not in text
+    (tmp_path / "user").write_text(text)
+    assert Kubectl(tmp_path / "user", gke.kubectl.namespace).names("hpa")
+
+    # The one that the real provider would be given, as another worker would find it in a stack.
+    stacks = (json.loads(stack.read_text())["checkpoint"]["latest"] for stack in gke.lab.stacks())
+    (stored,) = {r.get("inputs", {}).get("kubeconfig") for s in stacks for r in s["resources"]} - {
+        None
+    }
+    assert gke.lab.sim.token not in stored and sys.executable not in stored
+    (tmp_path / "provider").write_text(stored)
+    kubectl = Kubectl(tmp_path / "provider", gke.kubectl.namespace)
+    assert kubectl("get", "hpa", env=gke.lab.env | {"EBBTIDE_PYTHON": sys.executable})
+    with pytest.raises(AssertionError, match="logged in"):
+        kubectl("get", "hpa", "--token=stale", env=gke.lab.env | {"EBBTIDE_PYTHON": sys.executable})
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (f"model.version={saved_models.BROKEN}", "checksum does not match"),
+        (
+            f"model.version={saved_models.WRONG}",
+            'Line 1 expects {"double": 2} and got {"double": 3',
+        ),
+        ("container.image=localhost/no-such-image:1", "cannot start its image localhost/no-such"),
+    ],
+    ids=["never loads", "answers wrongly", "bad image"],
+)
+def test_a_bad_version_is_refused_while_the_old_one_answers(gke, change, reason):
+    with gke.watched() as answers:
+        run = gke.start(change).wait(1).json
+    assert reason in run["reason"]
+    assert (run["outcome"], run["cleanup"]) == ("failed", "kept")
+    assert editions(answers) == {1}
+    assert gke.canaries() == []
+    assert until(lambda: events(gke.lab, run).get("ebbtide.rolled-back"))["version"] == 1
+
+
+def test_refused_versions_leave_no_trace_in_the_plan_or_the_bucket(gke):
+    steps = gke.lab.ebbtide("plan", gke.spec, "--json").json["steps"]
+    assert [step["change"] for step in steps] == ["unchanged"] * 7
+    kept = (gke.lab.home / "simulator/buckets/gs").glob("ebb-*/*/*/saved_model.pb")
+    assert [graph.parent.name for graph in kept] == ["1"]
+
+
+def test_a_cancel_in_mid_canary_leaves_the_old_version_alone(gke):
+    with gke.watched() as answers:
+        run = gke.start("model.version=2", "canary.bake=1h", "replicas.target_cpu=500")
+        run.until(lambda: 2 in editions(gke.next_answers(3)), "the canary's first answer")
+        gke.lab.ebbtide("cancel", "doubler", code=None)
+        assert run.wait(130).json["cleanup"] == "kept"
+    assert editions(answers) == {1, 2}
+    assert (gke.edition(), gke.canaries()) == (1, [])
+    metric = gke.kubectl.get("hpa", "doubler")["spec"]["metrics"][0]
+    assert metric["resource"]["target"]["averageUtilization"] == 80
+
+
+def test_the_watchdog_undoes_a_rollout_killed_in_mid_canary(gke):
+    with gke.watched() as answers:
+        run = gke.start("model.version=2", "canary.bake=1h")
+        run.until(lambda: 2 in editions(gke.next_answers(3)), "the canary's first answer")
+        run.signal(signal.SIGKILL)
+        run.wait()
+        until(lambda: not gke.lab.watchdogs(), "the watchdog to finish", every=0.5)
+    status = gke.lab.status("doubler")
+    assert (status["outcome"], status["cleanup"]) == ("interrupted", "kept")
+    assert editions(answers) == {1, 2}
+    assert (gke.edition(), gke.canaries()) == (1, [])
+
+
+def test_the_hpa_adds_replicas_and_version_2_then_replaces_version_1_on_all(gke, models):
+    assert gke.replicas() == (1, 1)
+    gke.kubectl.call("load", gke.endpoint, saved_models.COSTLY, calls=100_000, gap=0)
+    until(lambda: gke.replicas()[0] == 2, "the HPA to add a replica", every=1)
+    gke.kubectl("delete", "pod", "load")
+    until(lambda: gke.replicas() == (2, 2), "the new replica to load the model", every=1)
+
+    shutil.copytree(models / "2", gke.lab.home / "simulator/buckets/gs/their-bucket/doubler/2")
+    sizes = set()
+    with gke.watched() as answers:
+        run = gke.start("model.version=2", "model.path=gs://their-bucket/doubler")
+        until(lambda: sizes.add(gke.replicas()[0]) or run.process.poll() is not None, every=1)
+        summary = run.wait(0).json
+    assert editions(answers) == {1, 2}
+    assert (gke.edition(), gke.canaries()) == (2, [])
+    assert sizes == {2} and gke.replicas()[0] == 2
+    promoted = until(lambda: events(gke.lab, summary).get("ebbtide.promoted"))
+    assert (promoted["previous_version"], promoted["version"]) == (1, 2)
+
+
+def test_scale_raises_the_floor_and_rollback_keeps_it(gke):
+    gke.lab.ebbtide("scale", "doubler", "--min", "2", "--for", "1h")
+    shutil.rmtree(gke.lab.home / "simulator/buckets/gs/their-bucket")
+    with gke.watched() as answers:
+        gke.lab.ebbtide("rollback", "doubler")
+    assert editions(answers) == {1, 2}
+    assert gke.edition() == 1
+    assert gke.kubectl.get("hpa", "doubler")["spec"]["minReplicas"] == 2
+    assert "no earlier version" in gke.lab.ebbtide("rollback", "doubler", code=2).stderr
+
+
+def test_down_finishes_and_sweeps_the_load_balancer_when_the_cluster_is_gone(gke):
+    gke.stop_calling()
+    sim, (cluster,) = gke.lab.sim, inputs(gke.lab, "Cluster")
+    path = f"projects/my-project/locations/us-central1/clusters/{cluster['name']}"
+    authorization = {"Authorization": f"Bearer {sim.token}"}
+    url = f"{sim.url}/gcp/container/v1/{path}"
+    direct.open(urllib.request.Request(url, None, authorization, method="DELETE")).close()
+    until(lambda: not inputs(gke.lab, "Cluster"), "the cluster to go", every=0.5)
+    assert len(inputs(gke.lab, "ForwardingRule")) == 1
+
+    assert gke.lab.ebbtide("down", "doubler", "--json").json["cleanup"] == "clean"
+    assert gke.lab.left() == []
+    assert not list((gke.lab.home / "simulator/buckets/gs").glob("ebb-*"))
+
+
+@pytest.fixture
+def own(lab, cluster, models):
+    """A namespace of the user's, which holds a Service and a claim with models of their own."""
+    lab.env["EBBTIDE_SIM_KUBECONFIG"] = str(cluster.kubeconfig)
+    kubectl = cluster.within(name := f"own-{secrets.token_hex(3)}")
+    kubectl("create", "namespace", name)
+    kubectl("create", "service", "clusterip", "theirs", "--tcp=80")
+    shared = {"accessModes": ["ReadOnlyMany"], "storageClassName": name}
+    volume = {**shared, "capacity": {"storage": "1Gi"}, "hostPath": {"path": str(models.parent)}}
+    claim = {**shared, "resources": {"requests": {"storage": "1Gi"}}, "volumeName": name}
+    kubectl.create(
+        *(
+            {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+            for kind, spec in (("PersistentVolume", volume), ("PersistentVolumeClaim", claim))
+        )
+    )
+    yield kubectl
+    kubectl("delete", "--wait=false", f"namespace/{name}", f"persistentvolume/{name}")
+
+
+def test_on_the_users_cluster_only_what_ebbtide_made_comes_and_goes(lab, own, models):
+    kinds = "services,deployments,replicasets,pods,hpa,pdb,configmaps,serviceaccounts,pvc"
+    until(lambda: own.names("configmaps") and own.names("serviceaccounts"))
+    theirs = own.names(kinds)
+    resources = {"cloud": "kubernetes", "namespace": own.namespace}
+    taken = lab.ebbtide("run", write_spec(lab, models, "theirs", resources), code=3)
+    assert "already has a Service theirs" in taken.text
+
+    spec = write_spec(lab, models, "mine", resources)
+    served = Served(lab, own, spec, f"model.path=pvc://{own.namespace}/{models.name}")
+    assert served.edition() == 1
+
+    # From a local folder. It answers the samples, and only real requests show its fault.
+    run = served.start(f"model.version={saved_models.BRITTLE}", "canary.bake=1h").wait(1)
+    assert "requests failed, against 0 of" in run.json["reason"]
+    assert (served.edition(), served.canaries()) == (1, [])
+
+    served.stop_calling()
+    assert lab.ebbtide("down", "mine", "--json").json["cleanup"] == "clean"
+    assert own.names(kinds) == theirs
+
+
+def test_the_demo_trains_serves_predicts_and_leaves_nothing(lab):
+    named = {"EBBTIDE_SIM_KUBECONFIG": os.environ.get("EBBTIDE_SIM_KUBECONFIG")}
+    (scratch := lab.folder / "scratch").mkdir()
+    command = ("-m", "ebbtide.tests.cluster.demo")
+    done = lab.start(*command, program=[sys.executable], env=named | {"TMPDIR": str(scratch)})
+    text = done.wait(0).stdout
+    assert json.loads(text.partition("Prediction: ")[2].splitlines()[0])["digit"] == 0
+    assert "The simulator holds nothing." in text
+    assert not list(scratch.glob("ebbtide-demo-*"))
+    until(lambda: not lab.processes(), "the demo's processes to end")
