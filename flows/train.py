@@ -9,6 +9,7 @@ from ..runs.recovery import release_machines, should_recover
 from ..spec.train import TrainSpec
 from ..tasks.job import collect, connect, execute, provision, upload
 from ..tasks.lifecycle import conduct, outcome
+from ..tasks.overrides import overridden
 
 
 @flow(name="train", flow_run_name="{spec.name}", persist_result=False)
@@ -18,6 +19,7 @@ def train(
     from_run: str | None = None,
     allow_replace: bool = False,
     resume: str | None = None,
+    overrides: list[str] | None = None,
 ) -> dict[str, Any]:
     """Provision machines, run a job on them, save its results and tear them down.
 
@@ -27,9 +29,10 @@ def train(
         from_run: Start from the last checkpoint of this earlier run.
         allow_replace: Let a changed spec replace kept infrastructure, and lose its data.
         resume: Go on with this earlier run, under its own spec, instead of starting a new one.
+        overrides: Changes to the spec, each as KEY=VALUE, such as envs.EPOCHS=3.
     """
     options = Options(allow_replace=allow_replace, from_run=from_run)
-    with conduct(spec, simulate, options, resume) as run:
+    with conduct(overridden(spec, overrides), simulate, options, resume) as run:
         while run.goes_on:
             job = provision(run)
             if not job.ending:

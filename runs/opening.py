@@ -66,13 +66,15 @@ def begin(
     return _guarded(Run(ledger, lease or _found(ledger, spec, run_id, record), run_id))
 
 
-def resume(world: World, run_id: str) -> Run:
+def resume(world: World, run_id: str, *, automatic: bool = False) -> Run:
+    """Only a person starts again what was cancelled or has failed: an automation just sees it."""
     ledger = Ledger(world)
     environment = ledger.environment(ledger.run(run_id).environment)
     lease = Lease.take(ledger, environment)
     run = Run(ledger, lease, run_id)
     try:
-        _reopen(run, run.row, run.environment)
+        if not (automatic and _is_over(run.row, run.environment)):
+            _reopen(run, run.row, run.environment)
     except BaseException:
         lease.release()
         raise
@@ -144,6 +146,10 @@ def _found(ledger: Ledger, spec: Spec, run_id: str, record: sql.Insert) -> Lease
     except sql.exc.IntegrityError:
         raise HeldError(f"Another run of {spec.name} has just started.") from None
     return Lease(ledger, run_id, 1)
+
+
+def _is_over(row: RunRow, environment: EnvironmentRow) -> bool:
+    return row.phase == "settled" and row.outcome != "interrupted" and environment.run_id == row.id
 
 
 def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:

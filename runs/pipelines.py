@@ -92,6 +92,7 @@ def _limits_left(run: Run, step: Step) -> dict[str, Any]:
     left: dict[str, Any] = {}
     if seconds < spec.max_duration.seconds:
         left["max_duration"] = Duration(f"{int(seconds)}s")
-    if usd < (spec.max_cost or math.inf):
+    free = isinstance(spec, ServeSpec) and spec.resources.cloud == "kubernetes"
+    if usd < (spec.max_cost or math.inf) and not free:
         left["max_cost"] = usd
     return left

@@ -1,5 +1,6 @@
 """Opens a run inside a flow, and winds it up however the flow ends."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from ..spec.pipeline import Spec
 from .artifacts import publish_plan, publish_summary
 from .checks import check, read_block
 from .mirror import Mirror
+from .revival import is_revived
 from .steps import as_tasks
 
 _handed_over: ContextVar[Run | None] = ContextVar("handed_over", default=None)
@@ -59,7 +61,9 @@ def conduct(
             _attach(run)
             yield run
             closing.conclude(run, None)
-        except LeaseLostError:
+        except (LeaseLostError, asyncio.CancelledError):
+            # Prefect throws the second when it cannot renew a concurrency slot. A server that
+            # is down cancels no job: this is a crash, and the run waits to be resumed.
             raise
         except BaseException as error:
             # Also after a first Ctrl-C in mid-teardown. A second leaves it to the watchdog.
@@ -118,10 +122,10 @@ def handing_over(run: Run) -> Iterator[None]:
 
 def _resume_when_free(world: World, run_id: str) -> Run:
     """The lease of a worker that died elsewhere takes a while to run out."""
-    give_up = time.monotonic() + LEASE_SECONDS + 10
+    give_up, automatic = time.monotonic() + LEASE_SECONDS + 10, is_revived()
     while True:
         try:
-            return opening.resume(world, run_id)
+            return opening.resume(world, run_id, automatic=automatic)
         except HeldError:
             if time.monotonic() > give_up:
                 raise

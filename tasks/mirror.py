@@ -24,7 +24,7 @@ class Mirror(Listener):
     def __init__(self, run: Run) -> None:
         self._logger = get_run_logger()
         self._resource = {
-            "prefect.resource.id": f"ebbtide.run.{run.id}",
+            "prefect.resource.id": f"ebbtide.{'simulated.' * run.world.simulated}run.{run.id}",
             "prefect.resource.name": run.spec.name,
             "ebbtide.simulated": str(run.world.simulated).lower(),
         }
