@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from prefect import Flow
-from prefect.utilities.callables import parameter_schema
 
 from .. import flows
 from ..runs.opening import is_kept
@@ -46,19 +45,6 @@ class Definition:
     @property
     def parameters(self) -> dict[str, Any]:
         return self.defaults | {"simulate": self.simulate}
-
-    @property
-    def form(self) -> dict[str, Any]:
-        """The JSON Schema from which Prefect draws the run form, and checks a run's parameters."""
-        schema = parameter_schema(self.flow).model_dump_for_openapi()
-        switch = schema["properties"]["simulate"]
-        if self.simulate:
-            switch |= {"const": True, "description": "This deployment only rehearses."}
-        # A spec is long, and the switch that decides whether it costs money goes above it.
-        order = sorted(schema["properties"].values(), key=lambda each: each is not switch)
-        for position, each in enumerate(order):
-            each["position"] = position
-        return schema
 
 
 def definitions(specs: Sequence[Spec], simulate: bool) -> list[Definition]:

@@ -21,6 +21,7 @@ from ..spec.faults import SpecError
 from ..spec.pipeline import Spec
 from . import automations
 from .definitions import Definition, definitions, scalable_names
+from .form import form_of
 
 SIMULATED_TAG = "simulated"
 
@@ -134,7 +135,7 @@ def _fields(wanted: Definition, pool: str | None) -> dict[str, Any]:
         "description": (wanted.flow.description or "").partition("\n")[0],
         "tags": [automations.TAG, *[SIMULATED_TAG] * wanted.simulate],
         "parameters": wanted.parameters,
-        "parameter_openapi_schema": wanted.form,
+        "parameter_openapi_schema": form_of(wanted.flow, wanted.simulate),
         "enforce_parameter_schema": True,
         "concurrency_limit": wanted.at_once,
     }

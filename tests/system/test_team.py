@@ -1,0 +1,87 @@
+"""Two Prefect workers, each with a home of its own, that share a PostgreSQL ledger."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ebbtide.tests.support import prefect_server
+from ebbtide.tests.support.deployed import PREFECT, Deployed, Server, run_of
+from ebbtide.tests.support.gated import GatedJob
+from ebbtide.tests.support.lab import until
+from ebbtide.tests.support.postgres import postgres
+
+
+@pytest.fixture
+def team(tmp_path):
+    """The machine that deploys, and those of two workers."""
+    with contextlib.ExitStack() as undo:
+        (tmp_path / "stacks").mkdir()
+        undo.callback(prefect_server.daemon(tmp_path).stop)
+        shared = prefect_server.client_env(tmp_path) | {
+            "EBBTIDE_SIM_HOME": str(tmp_path / "simulator"),
+            "EBBTIDE_SIM_LEDGER_URL": undo.enter_context(postgres()),
+            "EBBTIDE_SIM_BACKEND_URL": f"file://{tmp_path}/stacks",
+            "PULUMI_CONFIG_PASSPHRASE": "made-up-passphrase",
+        }
+        labs = [Deployed(tmp_path / name, shared) for name in ("laptop", "first", "second")]
+        for lab in labs:
+            lab.server = Server(shared)
+            undo.callback(lab.close)
+        assert labs[0].left() == []  # so the simulator is no worker's child
+        yield labs
+
+
+def start_worker(lab):
+    env = {"PREFECT_WORKER_QUERY_SECONDS": "2", "EBBTIDE_SIMULATE": None}
+    return lab.start("worker", "start", "--pool", "gpus", program=PREFECT, env=env)
+
+
+def pull_the_plug(lab):
+    """All at once, so that none of them sees another die."""
+    processes = lab.processes()
+    for method in ("suspend", "kill"):
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                getattr(process, method)()
+
+
+def test_another_worker_finishes_the_run_of_one_that_dies(team, tmp_path):
+    laptop, first, second = team
+    server, job = laptop.server, GatedJob(laptop, storage=tmp_path / "storage")
+    deploy = ("deploy", job.spec, "--work-pool", "gpus", "--json")
+    assert "prefect work-pool create gpus" in laptop.ebbtide(*deploy, code=2).stderr
+    laptop.prefect("work-pool", "create", "gpus", "--type", "process")
+    laptop.ebbtide(*deploy)
+    again = laptop.ebbtide(*deploy).json
+    assert {each["change"] for each in again["deployments"]} == {"unchanged"}
+    assert "run by the work pool gpus" in laptop.ebbtide("start", job.spec, code=2).stderr
+    shutil.rmtree(laptop.project)  # the workers have only the archive
+    laptop.project.mkdir()
+
+    worker = start_worker(first)
+    flow_run = server.run("train/job-sim")
+    worker.until(lambda: job.children, "the job")
+    assert first.watchdogs()
+    pull_the_plug(first)
+    worker = start_worker(second)
+    worker.until(lambda: server.history(flow_run).count("Running") == 2, "the resume")
+    job.open()
+    server.until_ended(flow_run, "Completed")
+
+    run = run_of(laptop, flow_run)
+    assert {"Crashed", "AwaitingResume"} <= set(server.history(flow_run))
+    assert (run["outcome"], run["cleanup"], len(run["attempts"])) == ("succeeded", "clean", 1)
+    assert (len(job.children), len(laptop.calls("create"))) == (1, 1)
+    assert Path(run["outputs"], "results/first.txt").read_text() == "first"
+    assert laptop.left() == []
+    assert list(tmp_path.glob("stacks/.pulumi/stacks/*/*.json")) == []
+    assert list(tmp_path.rglob("ledger.db")) == []
+    until(lambda: not second.watchdogs(), "the second watchdog to be dismissed")
+
+    server.until_ended(server.run("reap/all-sim"), "Completed")
+    alone = {"PULUMI_CONFIG_PASSPHRASE": None}
+    checks = laptop.ebbtide("doctor", "--json", env=alone, code=1).json["checks"]
+    assert [check["subject"] for check in checks if check["status"] == "failed"] == ["passphrase"]

@@ -1,0 +1,191 @@
+"""`ebbtide start` as its users meet it: through Chromium, and through Alertmanager."""
+
+import json
+import os
+import re
+import shutil
+import urllib.request
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from ebbtide.infra.daemon import direct
+from ebbtide.spec import from_dict, load
+from ebbtide.tests.support.deployed import ENDED, Deployed, left_by, run_of
+from ebbtide.tests.support.gated import GatedJob
+from ebbtide.tests.support.lab import ROOT, until
+from ebbtide.tests.support.postgres import free_port
+
+pytestmark = pytest.mark.xdist_group("ui")
+
+PIPELINE = ROOT / "examples/pipeline/ebbtide.yaml"
+PATIENCE = 120_000
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    lab = Deployed(tmp_path_factory.mktemp("ui"))
+    lab.job = GatedJob(lab)
+    lab.write("train.py", "import os\nprint(os.environ['EPOCHS'], file=open('epochs', 'w'))")
+    fields = {"run": "python train.py", "envs": "{EPOCHS: 10, LR: 3e-4}", "outputs": "[epochs]"}
+    try:
+        lab.serve(lab.write_spec("finetune", **fields), lab.job.spec, lab.write_pool(), PIPELINE)
+        pipeline = lab.server.deployment("pipeline/retrain-sim")["id"]
+        lab.server.ask("POST", f"/deployments/{pipeline}/pause_deployment")
+        yield lab
+    finally:
+        lab.close()
+
+
+@pytest.fixture(scope="module")
+def page(lab):
+    ui = lab.facts["ui"]
+    with sync_playwright() as playwright:
+        # No name resolves, so neither the UI nor the browser reaches past loopback.
+        closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[closed, "--no-proxy-server"]
+        )
+        page = browser.new_page(viewport={"width": 1100, "height": 900})
+        page.set_default_timeout(PATIENCE)
+        page.goto(f"{ui}/v2/login")
+        page.get_by_role("textbox").fill(Path(lab.facts["password_file"]).read_text())
+        page.get_by_role("button", name="Login").click()
+        page.wait_for_url("**/dashboard*")
+        yield page
+        browser.close()
+
+
+def open_form(lab, page, title):
+    deployment = lab.server.deployment(title)["id"]
+    page.goto(f"{lab.facts['ui']}/v2/deployments/deployment/{deployment}/run")
+    expect(page.get_by_role("switch", name="simulate")).to_be_checked(timeout=PATIENCE)
+
+
+def submit(page):
+    with page.expect_response("**/create_flow_run") as answer:
+        page.get_by_role("button", name="Submit").click()
+    assert answer.value.ok, answer.value.text()
+    return answer.value.json()
+
+
+def photograph(lab, page, name):
+    """EBBTIDE_TEST_SCREENSHOTS names a folder in which to keep them."""
+    page.screenshot(path=Path(os.environ.get("EBBTIDE_TEST_SCREENSHOTS") or lab.folder, name))
+
+
+def test_a_field_changed_in_the_run_form_reaches_the_job(lab, page):
+    open_form(lab, page, "train/finetune-sim")
+    expect(page.get_by_text("The GPU model and its count")).to_be_visible()
+    photograph(lab, page, "run-form.png")
+    page.locator(".cm-content", has_text="EPOCHS").fill('{"EPOCHS": "3", "LR": "3e-4"}')
+    page.get_by_role("spinbutton", name="disk_size").fill("300")
+    flow_run = submit(page)["id"]
+    lab.server.until_ended(flow_run, "Completed")
+
+    run = run_of(lab, flow_run)
+    assert Path(run["outputs"], "epochs").read_text() == "3\n"
+    parameters = lab.server.ask("GET", f"/flow_runs/{flow_run}")["parameters"]
+    assert parameters["spec"]["resources"][0]["disk_size"] == 300
+    page.goto(f"{lab.facts['ui']}/v2/runs/flow-run/{flow_run}")
+    expect(page.get_by_text("Completed", exact=True).first).to_be_visible(timeout=PATIENCE)
+    photograph(lab, page, "completed.png")
+    page.goto(f"{lab.facts['ui']}/v2/artifacts/key/finetune-summary")
+    page.locator("a[href*='/artifacts/artifact/']").first.click()
+    expect(page.get_by_role("cell", name="Estimated cost")).to_be_visible(timeout=PATIENCE)
+    photograph(lab, page, "summary.png")
+
+
+@pytest.mark.parametrize("title", ["train/actors-sim", "pipeline/retrain-sim"])
+def test_an_untouched_form_submits_the_files_spec_on_every_cloud(lab, page, title):
+    page.route("**/create_flow_run", lambda route: route.abort())
+    open_form(lab, page, title)
+    with page.expect_request("**/create_flow_run") as sent:
+        page.get_by_role("button", name="Submit").click()
+    page.goto("about:blank")
+    page.unroute("**/create_flow_run")
+    file = PIPELINE if title.startswith("pipeline") else lab.project / "actors.yaml"
+    assert from_dict(sent.value.post_data_json["parameters"]["spec"]) == load(file)
+
+
+def test_cancel_leaves_nothing_even_if_the_teardown_outlasts_prefects_patience(lab, page):
+    flow_run = lab.server.run("train/job-sim")
+    lab.serving.until(lambda: lab.job.children, "the job")
+    run = run_of(lab, flow_run)
+    lab.sim.fault("slow-delete", seconds=40, times=1)
+    page.goto(f"{lab.facts['ui']}/v2/runs/flow-run/{flow_run}")
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("alertdialog").get_by_role("button", name=re.compile("Confirm")).click()
+    lab.server.until_ended(flow_run, "Cancelled")
+    until(lambda: not left_by(lab, run) and not lab.watchdogs(), "the teardown", every=1)
+
+    run = lab.status(run["id"])
+    assert (run["outcome"], run["cleanup"], lab.left()) == ("cancelled", "clean", [])
+    assert Path(run["outputs"], "results/last.txt").read_text() == "saved on SIGTERM"
+    assert "AwaitingResume" not in lab.server.history(flow_run)
+
+
+class Alertmanager:
+    def __init__(self, lab):
+        hook = {
+            "url": lab.facts["alerts"],
+            "send_resolved": True,
+            "http_config": {"authorization": {"credentials_file": lab.facts["alert_token_file"]}},
+        }
+        # One call for each alert, which is the worst case.
+        route = {"receiver": "ebbtide", "group_by": ["..."], "group_wait": "1s"}
+        config = {
+            "route": route | {"group_interval": "1s"},
+            "receivers": [{"name": "ebbtide", "webhook_configs": [hook]}],
+        }
+        file = lab.write("alertmanager.json", json.dumps(config))
+        self.address = f"127.0.0.1:{free_port()}"
+        started = lab.start(
+            f"--config.file={file}",
+            f"--storage.path={lab.folder / 'alertmanager'}",
+            f"--web.listen-address={self.address}",
+            "--cluster.listen-address=",
+            program=["prometheus-alertmanager"],
+        )
+        started.until_printed("Listening on")
+
+    def fire(self, alerts):
+        data, headers = json.dumps(alerts).encode(), {"Content-Type": "application/json"}
+        direct.open(urllib.request.Request(f"http://{self.address}/api/v2/alerts", data, headers))
+
+    def delivered(self):
+        with direct.open(f"http://{self.address}/metrics") as answer:
+            metrics = answer.read().decode()
+        pattern = r'notification_latency_seconds_count{integration="webhook"} (\d+)'
+        assert 'notification_requests_failed_total{integration="webhook"} 0' in metrics
+        return int(re.search(pattern, metrics)[1])
+
+
+def queue_deep(shard, **annotations):
+    labels = {"alertname": "QueueDeep", "event": "queue.deep", "shard": str(shard)}
+    return {"labels": labels, "annotations": annotations}
+
+
+def test_alertmanager_raises_the_floor_and_a_resolved_alert_does_not(lab):
+    def demands(count):
+        runs = lab.server.runs("scale/actors-sim")
+        return len(runs) >= count and all(run["state_type"] in ENDED for run in runs) and runs
+
+    alertmanager = Alertmanager(lab)
+    lab.server.until_ended(lab.server.run("train/actors-sim"), "Completed")
+    alertmanager.fire([queue_deep("first")])
+    until(lambda: demands(1), "the first demand", every=0.5)
+    assert lab.floor() == 2
+
+    past = (datetime.now(UTC) - timedelta(seconds=1)).isoformat()
+    alertmanager.fire([queue_deep("first", min="8") | {"endsAt": past}])
+    until(lambda: alertmanager.delivered() == 2, "the news that it is resolved", every=0.5)
+
+    before = len(lab.floor_changes())
+    alertmanager.fire([queue_deep(shard, min=str(3 + shard % 3)) for shard in range(30)])
+    runs = until(lambda: demands(31), "thirty more demands", every=1)
+    assert [run["state_type"] for run in runs] == ["COMPLETED"] * 31
+    assert lab.floor() == 5
+    assert 1 <= len(lab.floor_changes()) - before <= 3
