@@ -135,13 +135,19 @@ class _Streams(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = wait(self._process.stdout.read(len(buffer)))
+        # Not as the future's result: futures form cycles, which would hold on to many chunks.
+        box: list[bytes] = []
+        wait(self._receive(len(buffer), box))
+        data = box.pop()
         buffer[: len(data)] = data
         return len(data)
 
     def write(self, buffer: Any) -> int:
         wait(self._send(bytes(buffer)))
         return len(buffer)
+
+    async def _receive(self, size: int, box: list[bytes]) -> None:
+        box.append(await self._process.stdout.read(size))
 
     async def _send(self, data: bytes) -> None:
         await self._process.stdin.drain()

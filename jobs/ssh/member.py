@@ -17,6 +17,7 @@ from ..supervisor import places, wire
 from ..supervisor.archive import CHUNK, ArchiveError
 from ..supervisor.places import StorageError
 from ..supervisor.snapshots import DamagedError
+from ..supervisor.state import recovery_follows
 from . import crew, transfers
 from .definition import define, gpus_per_node, own_location, spec_of
 from .link import Channel, LinkError, RemoteError
@@ -138,7 +139,7 @@ class Member:
         report = Report(**state["ending"])
         if not self._in_bucket:
             self.machine.insist(lambda: self._fetch_snapshot(state))
-            if report.step and report.by != "preempted":
+            if report.step and not recovery_follows(state["ending"]):
                 self.machine.insist(self._fetch_outputs)
         if report.by == "shutdown":
             self._await_fate(report)
@@ -260,7 +261,7 @@ class Member:
                     self._read_log(place.at("log"))
             except StorageError:
                 # The next attempt loses nothing by this. A stopped machine may have succeeded.
-                if fate is not Fate.PREEMPTED:
+                if fate is not Fate.PREEMPTED and not self._fleet.elastic:
                     raise
         changes: dict[str, Any] = {"fate": fate or self.record.fate}
         if result:

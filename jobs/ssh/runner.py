@@ -7,9 +7,18 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 from ...infra.cloud import MachineCloud
-from ...infra.errors import TransientError
+from ...infra.errors import CloudError
 from ...infra.fleet import Fate, Fleet
-from ..runner import CollectError, Context, Ending, JobError, PreemptedError, Runner, UnusableError
+from ..runner import (
+    CollectError,
+    Context,
+    Ending,
+    JobError,
+    Limit,
+    PreemptedError,
+    Runner,
+    UnusableError,
+)
 from ..storage import StorageError, outputs_location
 from .crew import Crew
 from .definition import spec_of
@@ -40,12 +49,16 @@ class SshRunner(Runner):
     def execute(self) -> Ending:
         self._publish()
         with Crew(self.context.pause) as crew:
-            return self._conduct(crew)
+            ending = self._conduct(crew)
+        self.context.memo.set("succeeded", ending.succeeded)
+        return ending
 
     def peek(self) -> Ending | None:
         with contextlib.suppress(StorageError):
             self._on_each(Member.peek, self._members)
-        return self._verdict()
+        if ending := self._verdict():
+            self.context.memo.set("succeeded", ending.succeeded)
+        return ending
 
     def stop(self) -> None:
         self._wind_up([m for m in self._members if not m.record.report])
@@ -56,14 +69,13 @@ class SshRunner(Runner):
         if started:
             self._publish()
         ending = self._verdict()
+        if ending and not ending.succeeded and self.context.memo.get("succeeded"):
+            raise CollectError(ending.reason)
         if ending and ending.by == "preempted":
             return
         if troubles := [m.trouble for m in started if m.trouble and not m.record.saved]:
             raise CollectError("\n".join(troubles))
         packed_workdir(self.context).unlink(missing_ok=True)
-        announced = self.context.memo.get("succeeded")
-        if announced and ending and not ending.succeeded:
-            raise CollectError(ending.reason)
 
     def close(self) -> None:
         for member in vars(self).get("_members", []):
@@ -159,28 +171,29 @@ class SshRunner(Runner):
             for member in self._members:
                 member.limit(limit)
             for member in waiting:
-                member.on_news = crew.news.set
-                if len(member.group) == 1:
-                    member.order("go", True)
-                crew.spawn(partial(self._work, member))
+                self._launch(member, crew)
             crew.wait()
+            # Read before the verdict, which is then sure to cover all that they have learnt.
+            settled = all(m.complete or m.trouble for m in self._members if m.record.started)
             idle, verdict = not crew.busy, self._verdict()
             waiting = self._newcomers(verdict, idle) if decided is None else []
             if waiting or (self._fleet.elastic and verdict and verdict.succeeded and not idle):
                 continue
-            overdue = limit and time.time() > limit.at + self._spec.stop_timeout.seconds + 5
-            if verdict is None and limit and overdue:
-                verdict = Ending("limit", f"{limit.name} was reached")
-            verdict = verdict or self._trouble()
+            verdict = verdict or self._out_of_touch(limit)
             if verdict and (decided is None or verdict.by != "cancel"):
                 decided, decided_at = verdict, min(decided_at, time.monotonic())
             if decided is None:
                 self._open_barrier()
-            elif idle:
-                self.context.memo.set("succeeded", decided.succeeded)
+            elif idle or settled:
                 return decided
             else:
                 self._stop_the_rest(decided, time.monotonic() - decided_at)
+
+    def _launch(self, member: Member, crew: Crew) -> None:
+        member.on_news, member.trouble = crew.news.set, None
+        if len(member.group) == 1:
+            member.order("go", True)
+        crew.spawn(partial(self._work, member))
 
     def _work(self, member: Member) -> None:
         if self._try(Member.connect, member) and self._try(Member.stage, member):
@@ -200,7 +213,7 @@ class SshRunner(Runner):
         elif time.monotonic() - self._listed_at >= self.context.world.poll:
             try:
                 new = self._enlist()
-            except TransientError:
+            except CloudError:
                 self._listed_at, new = time.monotonic(), []
         else:
             new = []
@@ -220,8 +233,10 @@ class SshRunner(Runner):
         for member in self._members:
             member.stop(_STOP_REASONS.get(ending.by, ending.by))
 
-    def _trouble(self) -> Ending | None:
-        """A member that can no longer be followed, although its job has not ended."""
+    def _out_of_touch(self, limit: Limit | None) -> Ending | None:
+        """The ending of a job whose machines cannot tell us theirs."""
+        if limit and time.time() > limit.at + self._spec.stop_timeout.seconds + 5:
+            return Ending("limit", f"{limit.name} was reached")
         for member in self._members:
             if member.trouble and not member.record.report:
                 return Ending("error", member.trouble)

@@ -40,7 +40,8 @@ def send_code(context: Context, machine: Machine) -> None:
                 raise JobError(f"inputs.{name}: there is nothing at {path}.")
             inputs += archive.walk(path, name)
     size = packed.stat().st_size + sum(e.status.st_size for e in inputs if e.is_file)
-    with machine.call("stage") as channel, packed.open("rb") as code:
+    request = {"run": context.run_id, "checkpoints": spec.checkpoints}
+    with machine.call("stage", **request) as channel, packed.open("rb") as code:
         sink = _Metered(channel.sink, context, f"Uploading to {machine.node.name}", size).stream
         shutil.copyfileobj(code, sink, archive.CHUNK)
         archive.write(inputs, sink)

@@ -121,8 +121,7 @@ def _oci(url: str, spec: TrainSpec | None, worker: bool) -> tuple[dict[str, str]
     bucket, _, namespace = head.partition("@")
     if not namespace:
         raise StorageError(
-            f"{url} names no Object Storage namespace. Write it like oci://{bucket}@NAMESPACE/path.",
-            lasting=True,
+            f"{url} names no Object Storage namespace. Write it like oci://{bucket}@NAMESPACE/path."
         )
     entries = [e for e in (spec.resources if spec else []) if isinstance(e, OciResources)]
     options = {

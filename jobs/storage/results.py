@@ -39,7 +39,7 @@ def download(
     """Copies a file or a folder, from a bucket URL or a local path, to `path`."""
     place = open_place(location, spec, world, secrets)
     if not place.sizes():
-        raise StorageError(f"There is nothing at {location}.", lasting=True)
+        raise StorageError(f"There is nothing at {location}.")
     if is_url(location) or Path(location).resolve() != path.resolve():
         place.download(str(path))
 

@@ -1,4 +1,4 @@
-"""Tar streams in bounded memory, several times faster than `tarfile` on small files."""
+"""Tar streams in bounded memory."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ import contextlib
 import os
 import shutil
 import stat
-import tarfile
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
+from . import tar_headers
+from .tar_headers import BLOCK, FILE, FOLDER, SYMLINK, Header
 from .wire import read_exactly
 
 CHUNK = 1 << 20
-_BLOCK = 512
-_LONGEST_NAME = 1 << 16
 
 
 class Entry(NamedTuple):
@@ -73,12 +72,12 @@ def walk(path: str, name: str, links: str = "inside") -> Iterator[Entry]:
 def write(entries: Iterable[Entry], stream: IO[bytes]) -> None:
     for entry in entries:
         if entry.link is not None:
-            stream.write(_header(entry, tarfile.SYMTYPE))
+            stream.write(_header(entry, SYMLINK))
         elif not entry.is_file:
-            stream.write(_header(entry, tarfile.DIRTYPE))
+            stream.write(_header(entry, FOLDER))
         else:
             _write_file(entry, stream)
-    stream.write(bytes(2 * _BLOCK))
+    stream.write(bytes(2 * BLOCK))
 
 
 def extract(stream: IO[bytes], folder: str, *, trusted: bool) -> list[str]:
@@ -92,24 +91,24 @@ def extract(stream: IO[bytes], folder: str, *, trusted: bool) -> list[str]:
     while (member := _read_header(stream)) is not None:
         name = checked_name(member.name.rstrip("/"))
         path = f"{folder}/{name}"
-        if member.isdir():
+        if member.kind == FOLDER:
             _make_folders(folder, name, made)
             os.chmod(path, member.mode & 0o777 | 0o700)
             continue
         if name in made:
             raise ArchiveError(f"{name!r} is both a folder and a file")
         _make_folders(folder, name.rpartition("/")[0], made)
-        if member.issym():
+        if member.kind == SYMLINK:
             if not trusted:
-                _check_link(name, member.linkname)
+                _check_link(name, member.link)
             remove(path)
-            os.symlink(member.linkname, path)
-        elif member.isreg():
+            os.symlink(member.link, path)
+        elif member.kind == FILE:
             _extract_file(stream, member, path, atomic=not trusted)
         else:
             raise ArchiveError(f"{name!r} is not a file, a folder or a symlink")
         names.append(name)
-    read_exactly(stream, _BLOCK)
+    read_exactly(stream, BLOCK)
     return names
 
 
@@ -132,10 +131,8 @@ def _within(path: str, folder: str) -> bool:
 
 
 def _header(entry: Entry, kind: bytes, size: int = 0) -> bytes:
-    member = tarfile.TarInfo(entry.name)
-    member.type, member.size, member.linkname = kind, size, entry.link or ""
-    member.mode, member.mtime = entry.status.st_mode & 0o777, int(entry.status.st_mtime)
-    return member.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
+    mode, mtime = entry.status.st_mode & 0o777, int(entry.status.st_mtime)
+    return tar_headers.encode(Header(entry.name, kind, mode, size, mtime, entry.link or ""))
 
 
 def _write_file(entry: Entry, stream: IO[bytes]) -> None:
@@ -145,35 +142,23 @@ def _write_file(entry: Entry, stream: IO[bytes]) -> None:
         return
     try:
         left = size = os.fstat(descriptor).st_size
-        stream.write(_header(entry, tarfile.REGTYPE, size))
+        stream.write(_header(entry, FILE, size))
         while left:
             chunk = os.read(descriptor, min(left, CHUNK))
             if not chunk:
                 raise ArchiveError(f"{entry.name} shrank while it was being read")
             stream.write(chunk)
             left -= len(chunk)
-        stream.write(bytes(-size % _BLOCK))
+        stream.write(bytes(-size % BLOCK))
     finally:
         os.close(descriptor)
 
 
-def _read_header(stream: IO[bytes]) -> tarfile.TarInfo | None:
-    long = {}
-    while (block := read_exactly(stream, _BLOCK)) != bytes(_BLOCK):
-        try:
-            member = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
-        except tarfile.HeaderError as error:
-            raise ArchiveError(f"the archive is damaged: {error}") from error
-        is_name = member.type in (tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
-        if member.size < 0 or (is_name and member.size > _LONGEST_NAME):
-            raise ArchiveError("the archive is damaged: a size is out of range")
-        if not is_name:
-            member.name = long.get(tarfile.GNUTYPE_LONGNAME, member.name)
-            member.linkname = long.get(tarfile.GNUTYPE_LONGLINK, member.linkname)
-            return member
-        text = read_exactly(stream, member.size + -member.size % _BLOCK).partition(b"\0")[0]
-        long[member.type] = text.decode("utf-8", "surrogateescape")
-    return None
+def _read_header(stream: IO[bytes]) -> Header | None:
+    try:
+        return tar_headers.read(stream)
+    except ValueError as error:
+        raise ArchiveError(f"the archive is damaged: {error}") from error
 
 
 def _make_folders(root: str, name: str, made: set[str]) -> None:
@@ -194,7 +179,7 @@ def _check_link(name: str, target: str) -> None:
         raise ArchiveError(f"the link {name!r} points outside its folder")
 
 
-def _extract_file(stream: IO[bytes], member: tarfile.TarInfo, path: str, atomic: bool) -> None:
+def _extract_file(stream: IO[bytes], member: Header, path: str, atomic: bool) -> None:
     draft = f"{os.path.dirname(path)}/.ebbtide-partial" if atomic else path
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
@@ -209,7 +194,7 @@ def _extract_file(stream: IO[bytes], member: tarfile.TarInfo, path: str, atomic:
             left -= len(chunk)
             while chunk:
                 chunk = chunk[os.write(descriptor, chunk) :]
-        read_exactly(stream, -member.size % _BLOCK)
+        read_exactly(stream, -member.size % BLOCK)
         os.fchmod(descriptor, member.mode & 0o777 | 0o400)
         os.utime(descriptor, (member.mtime, member.mtime))
     except BaseException:

@@ -78,7 +78,7 @@ class Buckets:
 
     def _download(self, name: str, source: Bucket) -> None:
         if not (sizes := source.sizes()):
-            raise StorageError(f"inputs.{name}: there is nothing at {source.url}.", lasting=True)
+            raise StorageError(f"inputs.{name}: there is nothing at {source.url}.")
         began = time.monotonic()
         source.download(str(layout.workdir() / name))
         size, seconds = places.amount(sum(sizes.values())), time.monotonic() - began
@@ -106,7 +106,7 @@ def install_rclone(release: Mapping[str, Any]) -> str:
     if program.exists():
         return str(program)
     if not (download := release["downloads"].get(platform.machine())):
-        raise StorageError(f"ebbtide has no rclone for {platform.machine()}.", lasting=True)
+        raise StorageError(f"ebbtide has no rclone for {platform.machine()}.")
     try:
         with urllib.request.urlopen(download["url"], timeout=60) as answer:
             data = answer.read()

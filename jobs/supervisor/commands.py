@@ -6,10 +6,12 @@ import contextlib
 import io
 import os
 import select
+import shutil
 import sys
 import time
 import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import IO, Any
 
 from . import archive, layout, wire
@@ -44,6 +46,7 @@ def stage(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes
     if folder.get("state"):
         raise FileExistsError("the job has already started")
     _retire_other_jobs(folder)
+    _set_aside_checkpoints(request["run"], request["checkpoints"])
     workdir, record = layout.workdir(), layout.base() / "uploaded.json"
     names = archive.extract(source, str(workdir), trusted=True)
     # On a kept machine, code that the user has deleted goes. What jobs wrote stays.
@@ -142,6 +145,17 @@ def _retire_other_jobs(folder: JobFolder) -> None:
         while other.supervised():
             time.sleep(0.1)
         archive.remove(str(other.path))
+
+
+def _set_aside_checkpoints(run: str, checkpoints: str | None) -> None:
+    """A new run starts clean, or it would find an earlier run's training already finished."""
+    record, aside = layout.base() / "run.json", Path.home() / "previous-checkpoints"
+    path = layout.workdir() / (checkpoints or "")
+    if checkpoints and layout.read(record) != run and path.is_dir() and any(path.iterdir()):
+        archive.remove(str(aside))
+        shutil.move(str(path.resolve()), str(aside))
+        archive.remove(str(path))
+    layout.write(record, run)
 
 
 def _detach(definition: Mapping[str, Any], folder: JobFolder) -> None:

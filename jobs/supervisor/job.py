@@ -16,11 +16,9 @@ from .masking import Masker
 from .places import StorageError
 from .processes import Processes
 from .saving import Saver
-from .state import State
+from .state import State, recovery_follows
 
 _TICK = 0.1
-# The coarse clock of file times, and the time that a signal takes to arrive.
-_SIGNAL_DELAY = 0.005
 
 
 class _InterruptError(Exception):
@@ -40,6 +38,7 @@ class Supervisor:
         self._notice, self._shutdown = threading.Event(), threading.Event()
         self._step: str | None = None
         self._shell: subprocess.Popen[bytes] | None = None
+        self._exited_at = math.inf
 
     def live(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: self._shutdown.set())
@@ -115,8 +114,14 @@ class Supervisor:
         self._step = step
         self._state.update(phase=step)
         self._shell = shell = self._processes.start(step, self._job[step], variables)
-        exited, ticks = threading.Event(), 0
-        threading.Thread(target=lambda: (shell.wait(), exited.set()), daemon=True).start()
+        exited, ticks, self._exited_at = threading.Event(), 0, math.inf
+
+        def await_exit() -> None:
+            shell.wait()
+            self._exited_at = time.time()
+            exited.set()
+
+        threading.Thread(target=await_exit, daemon=True).start()
         while not exited.wait(_TICK):
             self._pause(0)
             if (ticks := ticks + 1) % 300 == 0:
@@ -149,10 +154,11 @@ class Supervisor:
 
     def _wind_up(self, outcome: dict[str, Any]) -> dict[str, Any]:
         self._saver.hold()
+        self._processes.terminate()
         signalled = time.time()
         # Half of a preemption's notice is the job's, and half is for the snapshot.
         hurried = self._job["notice"]["seconds"] / 2 if self._job["notice"] else math.inf
-        gentle = self._processes.end(self._job["stop_timeout"], self._notice, hurried)
+        gentle = self._processes.wait_or_kill(self._job["stop_timeout"], self._notice, hurried)
         self._processes.close_log()
         ending = {"code": None, "reason": None, **outcome, "step": self._step}
         missing = [n for n in self._job["outputs"] if not (layout.workdir() / n).exists()]
@@ -161,10 +167,11 @@ class Supervisor:
         self._state.update(phase="saving", ending=ending)
         if self._step == "run":
             code = self._shell.poll() if self._shell else None
-            cut_off = signalled if not gentle or code is None or _signalled(code) else None
+            killed = not gentle or code is None or _signalled(code)
+            cut_off = min(signalled, self._exited_at) if killed else None
             answered = gentle and outcome["by"] != "exit"
-            recovering = outcome["by"] == "preempted" or outcome.get("reason") == "recovery"
-            survived_to = signalled + _SIGNAL_DELAY if answered else math.inf
+            survived_to = signalled if answered else math.inf
+            recovering = recovery_follows(ending) or ending["by"] == "shutdown"
             self._saver.last_snapshot(cut_off, survived_to, recovering)
         return ending
 

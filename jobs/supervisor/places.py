@@ -16,16 +16,12 @@ from . import archive
 class StorageError(Exception):
     """Says where, why and what to do."""
 
-    def __init__(self, message: str, lasting: bool = False) -> None:
-        super().__init__(message)
-        self.lasting = lasting
-        """Trying again will not help until someone acts."""
-
 
 class Place(Protocol):
     """Files by relative name. Each appears whole or not at all."""
 
-    url: str
+    @property
+    def url(self) -> str: ...
 
     def at(self, name: str) -> Place: ...
 
@@ -104,7 +100,7 @@ class Folder:
         try:
             yield
         except OSError as error:
-            raise StorageError(f"{self.url}: {error}", lasting=True) from error
+            raise StorageError(f"{self.url}: {error}") from error
 
 
 @contextlib.contextmanager

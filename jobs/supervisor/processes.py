@@ -58,10 +58,12 @@ class Processes:
         self._shells.append(shell)
         return shell
 
-    def end(self, patience: float, hurry: threading.Event, hurried: float) -> bool:
-        """SIGTERM, then SIGKILL. False if that was needed. `hurry` cuts the wait to `hurried`."""
-        deadline = time.monotonic() + patience
+    def terminate(self) -> None:
         _send(self.living(), signal.SIGTERM)
+
+    def wait_or_kill(self, patience: float, hurry: threading.Event, hurried: float) -> bool:
+        """False if SIGKILL was needed. `hurry` cuts the wait to `hurried` seconds."""
+        deadline = time.monotonic() + patience
         while self.living() and time.monotonic() < deadline:
             if hurry.is_set():
                 deadline = min(deadline, time.monotonic() + hurried)

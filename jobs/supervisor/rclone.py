@@ -142,7 +142,7 @@ class Bucket:
             for words in errors:
                 if re.search(pattern, words, re.IGNORECASE):
                     message = f"{self.url}: {cause.format(action=action)}. {self.cure}"
-                    return StorageError(f"{message}\nrclone said: {words[:600]}", lasting=True)
+                    return StorageError(f"{message}\nrclone said: {words[:600]}")
         return StorageError(f"Could not {action} {self.url}: {errors[-1][:600]}")
 
 

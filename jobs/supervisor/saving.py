@@ -11,7 +11,7 @@ from . import layout
 from .buckets import Buckets
 from .camera import Camera
 from .places import StorageError
-from .state import State
+from .state import State, recovery_follows
 
 
 class Saver:
@@ -50,7 +50,8 @@ class Saver:
         try:
             written = camera.last_write()
             torn = cut_off is not None and cut_off - camera.quiet < written <= survived_to
-            if torn and (camera.latest or recovering):
+            # A doubtful snapshot is better than none only if a person decides what comes next.
+            if torn and (camera.latest or self._job["attempt"] > 1 or recovering):
                 self._state.note("The job may have been cut off in a save, which is not kept.")
             elif manifest := camera.now():
                 self._state.update(snapshot=manifest["id"])
@@ -64,7 +65,7 @@ class Saver:
         while self._job["storage"] and ending["step"]:
             try:
                 self._upload_snapshot()
-                if ending["by"] != "preempted":
+                if not recovery_follows(ending):
                     self._buckets.save_outputs()
                 self._buckets.save_record({"version": 1, "ending": ending})
                 return

@@ -82,8 +82,7 @@ class Snapshots:
         if names:
             raise StorageError(
                 f"Every snapshot in {self.place.url} is damaged. "
-                "Start a new run, or one from another run's checkpoint.",
-                lasting=True,
+                "Start a new run, or one from another run's checkpoint."
             )
         return None
 
@@ -92,7 +91,7 @@ class Snapshots:
             manifest = json.loads(self.place.read(name) or b"")
             if manifest["version"] > VERSION:
                 message = f"{self.place.url}/{name} is from a newer ebbtide. Upgrade this one."
-                raise StorageError(message, lasting=True)
+                raise StorageError(message)
             blobs_of(manifest)
         except (ValueError, KeyError, TypeError, DamagedError):
             return None

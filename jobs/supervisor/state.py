@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections.abc import Mapping
 from typing import Any
 
 from .host import boot_id
@@ -12,6 +13,11 @@ from .masking import Masker
 
 _NOTES_KEPT = 50
 _RESERVE = 1 << 20
+
+
+def recovery_follows(ending: Mapping[str, Any]) -> bool:
+    """Then only the checkpoint is saved: the next attempt is waiting, and makes the outputs."""
+    return ending["by"] == "preempted" or ending["reason"] == "recovery"
 
 
 class State:

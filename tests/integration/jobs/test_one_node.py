@@ -197,14 +197,16 @@ def test_a_kept_machine_keeps_its_files_and_skips_an_unchanged_setup(site):
     for name in ("old.py", "requirements.txt"):
         (site.code / name).write_text("one")
     setup = "cat requirements.txt >> setups"
-    first = site.run("job-1", setup=setup, run="touch buffer; echo ready; sleep 600").begin()
+    script = "touch buffer ckpt/a; echo ready; sleep 600"
+    first = site.run("job-1", setup=setup, run=script, checkpoints="ckpt").begin()
     until(lambda: "ready" in first.text())
     first.abandon()
     (site.code / "old.py").rename(site.code / "new.py")
 
-    second = site.run("job-2", setup=setup, run="ls")
+    second = site.run("job-2", setup=setup, run="ls ckpt; ls", checkpoints="ckpt")
     assert second.finish().succeeded
-    assert second.text().split() == ["buffer", "new.py", "requirements.txt", "setups"]
+    assert second.text().split() == ["buffer", "ckpt", "new.py", "requirements.txt", "setups"]
+    assert (host.home / "previous-checkpoints/a").exists()
     assert host.file("setups").read_text() == "one"
     until(lambda: not host.processes())
 
@@ -272,3 +274,16 @@ def test_a_machine_that_someone_deletes_fails_the_job(site):
     host.take(Fate.REMOVED)
 
     assert (run.ending().by, "was deleted" in run.ending().reason) == ("error", True)
+
+
+def test_a_success_whose_outputs_went_with_the_machine_is_not_passed_off_as_one(site):
+    host = site.boot()
+    run = site.run(run=f"echo ready; {WAIT}; touch out", outputs="out").begin()
+    until(run.text)
+    run.abandon()
+    host.file("go").touch()
+    assert until(run.runner.peek).succeeded
+    host.take(Fate.PREEMPTED)
+
+    with pytest.raises(CollectError, match="preempted"):
+        run.runner.collect()

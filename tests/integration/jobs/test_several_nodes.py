@@ -19,7 +19,8 @@ def test_run_waits_for_every_setup_and_each_rank_keeps_its_own_results(site, pai
     fields = {"num_nodes": 2, "checkpoints": "ckpt", "outputs": "out"}
     run = site.run(
         setup=f"echo setup; [ $NODE_RANK = 0 ] || {WAIT}",
-        run="echo $NODE_RANK $NUM_NODES $MASTER_ADDR $NODE_IPS | tee out ckpt/rank; echo $MASTER_PORT",
+        run="echo $NODE_RANK $NUM_NODES $MASTER_ADDR $NODE_IPS | tee out ckpt/rank\n"
+        "echo $MASTER_PORT",
         **fields,
     ).begin()
     until(lambda: run.text(0) and run.text(1))

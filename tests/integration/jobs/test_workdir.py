@@ -14,7 +14,7 @@ from ebbtide.spec.faults import SpecError
 
 FILES = ["a", "b.log", "d/a", "d/b.log", "d/e/a", "d/e/f g", "e/a/x", "e/d", "#h", "é"]
 PATTERNS = [
-    *"a /a a/ d d/ /d/ d/* d/** d/**/ **/e **/e/a d/**/a *.log * */ /* e/ ? [ab]* é".split(),
+    *"a /a a/ d d/ /d/ d/* d/** d/**/ **/e **/e/a d/**/a *.log * */ /* e/ ? [ab]* é".split(),  # noqa: SIM905
     *["\\#h", "#h", "f g", "b.log  ", "d/e", "*/a", "**", "["],
 ]
 

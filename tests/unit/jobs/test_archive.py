@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ebbtide.jobs.supervisor import archive
+from ebbtide.jobs.supervisor import archive, tar_headers
 
 names = st.text(st.characters(exclude_characters="/\0", codec="utf-8"), min_size=1, max_size=60)
 
@@ -95,3 +95,15 @@ def test_links_that_loop_or_dangle_end_the_walk(tmp_path):
     entries = list(archive.walk(str(tmp_path / "out"), "out"))
 
     assert [entry.name for entry in entries if entry.is_file] == ["out/far/file"]
+
+
+@pytest.mark.parametrize("size", [0, 8**11 - 1, 8**11, 10**12])
+@pytest.mark.parametrize("length", [1, 100, 101, 511, 512, 4000])
+def test_a_header_means_the_same_to_tarfile(size, length):
+    header = tar_headers.Header("n" * length, b"0", 0o751, size, 1_800_000_000, "l" * length)
+
+    theirs = tarfile.TarFile(fileobj=io.BytesIO(tar_headers.encode(header))).firstmember
+
+    fields = ("name", "type", "mode", "size", "mtime", "linkname")
+    assert tuple(getattr(theirs, field) for field in fields) == header
+    assert tar_headers.read(io.BytesIO(theirs.tobuf(tarfile.GNU_FORMAT))) == header
