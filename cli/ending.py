@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..spec.faults import SpecError
 from .options import Json, RunName, Simulate, ledger_of
 from .output import print_json, print_summary, print_table
 
@@ -32,15 +33,21 @@ def down(name: RunName, simulate: Simulate = False, as_json: Json = False) -> No
 
 def reap(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is due.")] = False,
+    forget: Annotated[
+        str | None, typer.Option(help="Stop sweeping this project or compartment, which is gone.")
+    ] = None,
     simulate: Simulate = False,
     as_json: Json = False,
 ) -> None:
     """End dead runs and expired environments, then sweep the clouds by label."""
     from ..runs.reaper import Reaping
 
-    reaping = Reaping(ledger_of(simulate), dry_run).reap()
+    ledger = ledger_of(simulate)
+    if forget and not dry_run and not ledger.forget_scopes(forget):
+        raise SpecError(f"--forget: the ledger has never used {forget!r}.")
+    reaping = Reaping(ledger, dry_run).reap()
     if as_json:
-        simulated = reaping.ledger.world.simulated
+        simulated = ledger.world.simulated
         print_json([asdict(entry) | {"simulated": simulated} for entry in reaping.entries])
     elif reaping.entries:
         rows = [(e.subject, e.action, " ".join(e.why.split())) for e in reaping.entries]

@@ -55,6 +55,7 @@ def run_flow(
         except BaseException as error:
             if live.run_id is None:
                 raise _explained(error) from None
+            _mention(error, live)
     assert live.run_id
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
@@ -78,6 +79,16 @@ def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
     # Pulumi abandons its program's coroutines after a failed update, and they complain when freed.
     if not inspect.iscoroutine(unraisable.object):
         sys.__unraisablehook__(unraisable)
+
+
+def _mention(error: BaseException, live: Live) -> None:
+    """Name an error of which the summary may say nothing."""
+    from prefect.exceptions import CancelledRun
+
+    from ..tasks.lifecycle import RunFailedError
+
+    if isinstance(error, Exception) and not isinstance(error, RunFailedError | CancelledRun):
+        live.warn(f"The flow ended with {type(error).__name__}: {error}")
 
 
 def _explained(error: BaseException) -> BaseException:

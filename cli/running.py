@@ -33,7 +33,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a spec in the foreground, and tear down what it made."""
-    from ..runs.secrets import read_secrets
+    from ..runs.secrets import require_variables
     from ..spec.loader import load
     from .foreground import run_flow
 
@@ -42,7 +42,7 @@ def run(
         raise SpecError("--from needs a training spec: only those have checkpoints.")
     if allow_replace and spec.kind == "pipeline":
         raise SpecError("--allow-replace needs one step's spec. Run that by itself first.")
-    read_secrets(spec, lambda _: "", strict=True)  # says so now, before any server starts
+    require_variables(spec)  # says so now, before any server starts
     world = world_of(simulate)
     given = {"from_run": from_run, "allow_replace": allow_replace}
     options = {name: value for name, value in given.items() if value}

@@ -49,12 +49,20 @@ class Job:
         self.options: Mapping[str, Any] = run.row.options
         self.memo: Memo = LedgerMemo(run, f"attempt {run.id} {attempt.number}")
         self.environment_memo: Memo = LedgerMemo(run, f"environment {self.request.environment}")
-        self.collected = False
+        self._progress = LedgerMemo(run, f"progress {run.id} {attempt.number}")
         self.ending = ending_of(attempt)
 
     @cached_property
     def runner(self) -> Runner:
         return registry.runner(self.request.resources.cloud)(self)
+
+    @property
+    def started(self) -> bool:
+        return bool(self._progress.get("started"))
+
+    @property
+    def collected(self) -> bool:
+        return bool(self._progress.get("collected"))
 
     @contextlib.contextmanager
     def noticing_preemption(self) -> Iterator[None]:
@@ -64,6 +72,7 @@ class Job:
             self.end(Ending("preempted", str(error) or "the machine was preempted"))
 
     def execute(self) -> None:
+        self._progress.set("started", True)
         with following_demands(self.run.ledger, self.request.environment, self.warn):
             self.end(self.runner.execute())
 
@@ -74,6 +83,8 @@ class Job:
         self.ending = ending
 
     def collect(self) -> None:
+        if self.collected:
+            return
         # A cancel must not cut this short: these are the results of work already paid for.
         before, self.run.winding_up = self.run.winding_up, True
         try:
@@ -86,7 +97,7 @@ class Job:
             self.warn(f"Not everything could be saved from the preempted attempt: {error}")
         finally:
             self.run.winding_up = before
-        self.collected = True
+        self._progress.set("collected", True)
 
     def close(self) -> None:
         if "runner" in vars(self):

@@ -110,6 +110,15 @@ class Ledger:
     def charges(self, run_ids: Collection[str]) -> list[ChargeRow]:
         return self._all(ChargeRow, charges.select().where(charges.c.run_id.in_(run_ids)))
 
+    def forget_scopes(self, name: str) -> int:
+        """Stop sweeping a project, compartment or workspace. Returns how many scopes that was."""
+        found = [r for r in self.db.rows(scopes.select()) if name in json.loads(r.scope).values()]
+        with self.db.write() as connection:
+            for row in found:
+                same = (scopes.c.cloud == row.cloud) & (scopes.c.scope == row.scope)
+                connection.execute(scopes.delete().where(same))
+        return len(found)
+
     def cancel_asked(self, run_id: str) -> bool:
         return self.db.rows(sql.select(runs.c.cancel_asked).where(runs.c.id == run_id))[0][0]
 

@@ -7,18 +7,22 @@ from typing import Any
 import sqlalchemy as sql
 
 from ..infra.world import World
+from ..jobs.runner import JobError
 from ..spec.faults import SpecError
 from ..spec.pipeline import PipelineSpec, Spec
+from ..spec.schema import from_dict
 from .holders import new_holder
-from .keys import new_key
+from .keys import new_key, unlock
 from .lease import HeldError, Lease
 from .ledger import Ledger
 from .records import EnvironmentRow, RunRow
 from .run import Run
 from .schema import environments, runs
+from .secrets import require_variables
 from .watchdog import Watchdog
 
 _PIPELINE_GRACE = 600.0
+_ID_CHARACTERS = "23456789bcdfghjkmnpqrstvwxz"  # no vowels, so no words
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,7 @@ def begin(
     world: World, spec: Spec, options: Options, key: str | None = None, parent: str | None = None
 ) -> Run:
     ledger = Ledger(world)
-    run_id = (
-        f"{spec.name}-{''.join(secrets.choice('23456789bcdfghjkmnpqrstvwxz') for _ in range(6))}"
-    )
+    run_id = f"{spec.name}-{''.join(secrets.choice(_ID_CHARACTERS) for _ in range(6))}"
     standing = _inheritable(ledger, spec.name) if is_kept(spec) else None
     record = runs.insert().values(
         id=run_id,
@@ -70,13 +72,16 @@ def resume(world: World, run_id: str, *, automatic: bool = False) -> Run:
     """Only a person starts again what was cancelled or has failed: an automation just sees it."""
     ledger = Ledger(world)
     environment = ledger.environment(ledger.run(run_id).environment)
-    lease = Lease.take(ledger, environment)
-    run = Run(ledger, lease, run_id)
+    row = ledger.run(run_id)  # after the environment, whose lease vouches for what was read since
+    reopens = not (automatic and _is_over(row, environment))
+    if reopens:
+        _refuse_resume(world, row, environment)
+    run = Run(ledger, Lease.take(ledger, environment), run_id)
     try:
-        if not (automatic and _is_over(run.row, run.environment)):
+        if reopens:
             _reopen(run, run.row, run.environment)
     except BaseException:
-        lease.release()
+        run.release()
         raise
     return _guarded(run)
 
@@ -104,18 +109,18 @@ def _inheritable(ledger: Ledger, name: str) -> EnvironmentRow | None:
 
 
 def _take_over(ledger: Ledger, standing: EnvironmentRow, run_id: str, record: sql.Insert) -> Lease:
+    # Refused before the lease is taken, because taking it starts a dead run's grace afresh.
+    if ledger.run(standing.run_id).phase != "settled":
+        raise HeldError(
+            f"{standing.run_id} has not finished with {standing.name}. Wait for it or, if its flow "
+            f"is gone, run `ebbtide resume {standing.run_id}` or `ebbtide cancel {standing.run_id}`."
+        )
     lease = Lease.take(ledger, standing)
     try:
-        if ledger.run(standing.run_id).phase != "settled":
-            raise HeldError(
-                f"{standing.run_id} stopped before it had finished with {standing.name}. "
-                f"Run `ebbtide resume {standing.run_id}` or `ebbtide cancel {standing.run_id}`."
-            )
-        ours = (environments.c.id == standing.id) & (environments.c.state == "live")
+        live = (environments.c.id == standing.id) & (environments.c.state == "live")
+        claim = environments.update().where(live).values(run_id=run_id)
         with lease.write() as connection:
-            if not connection.execute(
-                environments.update().where(ours).values(run_id=run_id)
-            ).rowcount:
+            if not connection.execute(claim).rowcount:
                 raise HeldError(f"{standing.name} is being torn down. Start the run again.")
             connection.execute(record)
     except BaseException:
@@ -152,12 +157,24 @@ def _is_over(row: RunRow, environment: EnvironmentRow) -> bool:
     return row.phase == "settled" and row.outcome != "interrupted" and environment.run_id == row.id
 
 
-def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
+def _refuse_resume(world: World, row: RunRow, environment: EnvironmentRow) -> None:
     if row.outcome == "succeeded" and row.phase == "settled":
         raise FinishedError(f"{row.id} has succeeded. There is nothing to resume.")
-    instead = f"Start a new run with --from {row.id} to go on from its checkpoint."
     if environment.run_id != row.id:
-        raise SpecError(f"A later run, {environment.run_id}, has taken over. {instead}")
+        raise SpecError(f"A later run, {environment.run_id}, has taken over. {_instead(row)}")
+    if row.phase != "tidying":
+        require_variables(from_dict(row.spec))
+        try:
+            unlock(environment.private_key, world.passphrase)
+        except JobError as error:
+            raise SpecError(str(error)) from None
+
+
+def _instead(row: RunRow) -> str:
+    return f"Start a new run with --from {row.id} to go on from its checkpoint."
+
+
+def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
     if row.phase == "tidying" or (row.phase == "working" and row.cancel_asked):
         return  # it was ending, and the flow sees that through
     if environment.state == "ending":
@@ -168,12 +185,16 @@ def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
                 state="live", slot=row.name if is_kept(run.spec) else None, expires_at=None
             )
         except sql.exc.IntegrityError:
-            raise SpecError(f"Another environment bears the name {row.name}. {instead}") from None
+            taken = f"Another environment bears the name {row.name}."
+            raise SpecError(f"{taken} {_instead(row)}") from None
     # What it kept was there before this go, so that a cancel now leaves it standing.
     inherited = environment.state == "live" and (row.inherited or row.cleanup == "kept")
     run.update(inherited=inherited, **_WORKING)
 
 
 def _guarded(run: Run) -> Run:
+    parent = run.ledger.run(run.row.parent) if run.row.parent else None
+    if parent and parent.phase == "working" and parent.cancel_asked:
+        run.ledger.ask_cancel(run.id)  # the cancel came while this step was being checked
     run.watchdog = Watchdog(run.world, run.lease.environment_id)
     return run

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..infra.cloud import DEADLINE_MARGIN, Candidate, Cloud, Request
@@ -62,7 +62,7 @@ class Provisioner:
 
     def _one_round(self) -> Job | None:
         candidates = Round(self._spec, self._run.cloud, self._zones)
-        for candidate in self._within_reach(candidates):
+        for candidate in self._where_it_stands() or candidates:
             request = self._request(candidate)
             refuse_replacement(self._run, request)
             attempt = self._record(request)
@@ -87,20 +87,28 @@ class Provisioner:
             self._refusals[f"{offer.machine} in {offer.region}"] = "no zone there offers it"
         return zones
 
-    def _within_reach(self, candidates: Round) -> Iterable[Candidate]:
+    def _where_it_stands(self) -> list[Candidate]:
         """A kept environment stays where it is: its disks cannot follow it elsewhere."""
         run = self._run
         stored = run.environment.request
         if stored is None or not any(row.run_id != run.id for row in run.steps.present()):
-            return candidates
-        there = Request.model_validate(stored).candidate
-        if staying := [found for found in candidates if found.same_place(there)]:
-            return staying
-        if not run.row.options.get("allow_replace"):
+            return []
+        kept = Request.model_validate(stored)
+        there = kept.candidate
+
+        def zones(cloud: Cloud, entry: Any, offer: Offer) -> Sequence[str | None]:
+            # An error here must stop the run, and never pass for a spec that has moved.
+            near = (offer.cloud, offer.region) == (there.offer.cloud, there.offer.region)
+            return retrying(run.world, lambda: cloud.zones(entry, offer)) if near else []
+
+        staying = [
+            found for found in Round(self._spec, run.cloud, zones) if found.same_place(there)
+        ]
+        if not staying and not run.row.options.get("allow_replace"):
             raise replacement_refused(f"environment in {there.location}")
-        for row in reversed(run.steps.present()):
-            run.site(Request.model_validate(stored)).destroy(row)
-        return candidates
+        for row in reversed([] if staying else run.steps.present()):
+            run.site(kept).destroy(row)
+        return staying
 
     def _request(self, candidate: Candidate) -> Request:
         run, spec = self._run, self._spec
@@ -162,9 +170,9 @@ class Provisioner:
         site.retire_old_generations()
         note_floor(run.ledger, request)
         number = 1 + sum(earlier.job is not None for earlier in run.ledger.attempts(run.id))
-        run.update_attempt(attempt.number, job=number)
         if run.row.first_machine_at is None:
             run.update(first_machine_at=run.ledger.db.clock)
+        run.update_attempt(attempt.number, job=number)
         place = {"cloud": attempt.cloud, "location": attempt.location, "machine": attempt.machine}
         run.audience.event("provisioned", place)
         return Job(run, run.ledger.attempts(run.id)[-1])
@@ -172,7 +180,8 @@ class Provisioner:
     def _abandon(self, attempt: AttemptRow, by: str, detail: str) -> None:
         run = self._run
         run.update_attempt(attempt.number, ended_by=by, detail=detail)
-        site = run.site(Request.model_validate(attempt.request))
+        # What is put back is billed at its old price again.
+        site = run.site(Request.model_validate(run.environment.request or attempt.request))
         for row in reversed(run.steps.present()):
             reusable = row.state == "standing" and run.steps.restore(row).reusable
             if row.run_id == run.id and not reusable and not row.previous:

@@ -13,7 +13,7 @@ def should_recover(job: Job) -> bool:
 
 
 def release_machines(job: Job) -> None:
-    """Destroy what is left of a preempted attempt. The network and kept disks stay."""
+    """Destroy what is left of a preempted attempt. The network stays."""
     run = job.run
     assert job.ending
     run.audience.warn(f"{job.ending.reason}. Going on with a new attempt.")
@@ -21,7 +21,8 @@ def release_machines(job: Job) -> None:
     job.close()
     present = run.steps.present()
     billing = [row.number for row in present if run.steps.restore(row).machines]
-    for row in reversed(present):
+    # Kept machines hold data. Provisioning starts those that stopped, and replaces the lost.
+    for row in reversed([] if job.request.kept else present):
         if billing and row.number >= billing[0]:
             job.site.destroy(row)
     run.update_attempt(job.number, ended_at=run.ledger.db.clock)

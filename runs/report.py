@@ -47,9 +47,11 @@ def summaries(ledger: Ledger, rows: Sequence[RunRow]) -> list[Summary]:
         if row.outcome == "running" and not holds(home.holder, home.heartbeat_at, now):
             cure = f"`ebbtide resume {row.id}` goes on with it, `ebbtide cancel {row.id}` ends it."
             summary |= {"outcome": "interrupted", "reason": f"Its flow is gone. {cure}"}
+        steps = ledger.children(row.id) if row.kind == "pipeline" else []
         if row.kind == "pipeline":
-            _add_steps(summary, summaries(ledger, ledger.children(row.id)))
-        found.append(summary | {"exit_code": exit_code(summary, row.fault)})
+            _add_steps(summary, summaries(ledger, steps))
+        fault = "provision" if steps and steps[-1].fault == "provision" else row.fault
+        found.append(summary | {"exit_code": exit_code(summary, fault)})
     return found
 
 

@@ -45,6 +45,7 @@ class Run:
         self.job: Job | None = None
         """The job of the latest attempt that this process has seen."""
         self._released = False
+        self._secrets: dict[str, str] | None = None
         self.winding_up = False
         """From here on a cancel changes nothing, and a missing secret is no fault."""
 
@@ -89,7 +90,12 @@ class Run:
         )
 
     def secrets(self) -> dict[str, str]:
-        return read_secrets(self.spec, self.read_block, strict=not self.winding_up)
+        """Read once, so that a reconnect does not depend on the Prefect server being up."""
+        if self._secrets is None and self.winding_up:
+            return read_secrets(self.spec, self.read_block, strict=False)
+        if self._secrets is None:
+            self._secrets = read_secrets(self.spec, self.read_block, strict=True)
+        return self._secrets
 
     def perform(self, title: str, work: Callable[[], T]) -> T:
         """Do one step, with retries, in view of the audience."""

@@ -95,6 +95,11 @@ def note_floor(ledger: Ledger, request: Request) -> None:
     _note(ledger, request.environment, request.floor)
 
 
+def has_demands(ledger: Ledger, environment_id: str) -> bool:
+    """Live or lapsed."""
+    return bool(ledger.db.rows(demands.select().where(demands.c.environment == environment_id)))
+
+
 def floor_lock(environment_id: str) -> str:
     return f"floor {environment_id}"
 
@@ -106,7 +111,7 @@ def following_demands(
     """While a job runs, let the floor fall when a demand lapses."""
 
     def follow() -> None:
-        if ledger.db.rows(demands.select().where(demands.c.environment == environment_id)):
+        if has_demands(ledger, environment_id):
             try:
                 apply_floor(ledger, environment_id)
             except CloudError as error:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def name_prefix(environment_id: str) -> str:
     """What the names of all of an environment's steps, and so of its resources, start with."""
     name, _, suffix = environment_id.rpartition("-")
-    return f"ebb-{name[:16].rstrip('-')}-{suffix}"
+    return f"ebb-{name[:14].rstrip('-')}-{suffix}"
 
 
 class Steps:
@@ -61,7 +61,11 @@ class Steps:
 
     def add(self, step: Step[Any], run_id: str, succeeds: StepRow | None = None) -> StepRow:
         """Record a step before anything of it exists."""
-        count = len(self.all()) + 1
+        earlier = self.all()
+        if all(self.restore(row).scope != step.scope for row in earlier if row.cloud == step.cloud):
+            # Where nothing can be listed, nothing could ever be confirmed gone.
+            self.inventory(step).resources()
+        count = len(earlier) + 1
         name = f"{name_prefix(self.environment_id)}-{count}"
         scope = {"cloud": step.cloud, "scope": json.dumps(step.scope, sort_keys=True)}
         record = steps.insert().values(

@@ -1,5 +1,6 @@
 """Destroys steps, and asks the cloud what is left. Pulumi's word is never the last."""
 
+import contextlib
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -55,8 +56,11 @@ def tear_down(steps: Steps, rows: Sequence[StepRow], *, whole: bool) -> list[str
             continue  # what failed to go still uses it
         try:
             retrying(world, lambda name=row.name: destroy_step(steps, steps.read(name)))
-        except CloudError as error:
+        except Exception as error:
             failures.append(f"Could not destroy the {step.title} ({row.name}): {error}")
+            # It may be Pulumi or its backend that is broken, while the cloud's API works.
+            with contextlib.suppress(CloudError):
+                _sweep(steps, row, lambda _: True)
     return _confirm(steps, rows, whole=whole) + failures + _doubts(steps, rows)
 
 

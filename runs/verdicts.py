@@ -42,6 +42,13 @@ def from_error(error: BaseException, *, created: bool, provisioned: bool) -> Ver
     return Verdict("failed", reason, "provision" if provision else "job")
 
 
+def without_results(verdict: Verdict, error: Exception) -> Verdict:
+    if verdict.outcome == "succeeded":
+        return Verdict("failed", f"The job succeeded, but its results are lost: {error}", "job")
+    reason = f"{verdict.reason}\nIts results could not be saved: {error}"
+    return Verdict(verdict.outcome, reason, verdict.fault)
+
+
 def disposal(row: RunRow, teardown: str) -> Literal["keep", "undo", "destroy"]:
     """`undo` takes back this run's own changes and leaves what was there before it."""
     if teardown == "always":

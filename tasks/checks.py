@@ -7,6 +7,7 @@ from ..runs.progress import Audience
 from ..runs.secrets import read_secrets
 from ..spec.checks import verify
 from ..spec.pipeline import Spec
+from ..spec.serve import ServeSpec
 from ..spec.train import TrainSpec
 from .steps import as_tasks
 
@@ -16,13 +17,30 @@ def check(spec: Spec, world: World) -> None:
         audience = Audience()
         for warning in verify(spec):
             audience.warn(str(warning))
-        if isinstance(spec, TrainSpec):
-            from ..jobs.preflight import preflight
-
-            for note in preflight(spec, world, read_secrets(spec, read_block, strict=True)):
-                audience.note(note)
+        for note in _preflight(spec, world):
+            audience.note(note)
 
     as_tasks(world)("check", work)
+
+
+def _preflight(spec: Spec, world: World) -> list[str]:
+    if isinstance(spec, TrainSpec):
+        from ..jobs.preflight import preflight
+
+        return preflight(spec, world, read_secrets(spec, read_block, strict=True))
+    if isinstance(spec, ServeSpec):
+        from ..jobs.serving import models
+
+        models.preflight(spec, world)
+        return []
+    # A late step's fault is found before the early ones are paid for.
+    for step in spec.steps:
+        if isinstance(step.spec, TrainSpec):
+            own = {path: at for path, at in step.spec.inputs.items() if path not in step.inputs}
+            _preflight(step.spec.model_copy(update={"inputs": own}), world)
+        elif not step.model:
+            _preflight(step.spec, world)
+    return []
 
 
 def read_block(name: str) -> str | None:

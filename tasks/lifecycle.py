@@ -105,7 +105,8 @@ def open_run(
     if options.from_run:
         earlier = ledger.find_run(options.from_run)
         options = Options(**vars(options) | {"from_run": earlier.id})
-    check(spec, world)
+    if not options.rollback:  # whose model is in the cluster already, wherever it came from
+        check(spec, world)
     return opening.begin(world, spec, options, key, parent)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ebbtide.tests.support import prefect_server
+from ebbtide.tests.support.cluster import cluster  # noqa: F401 (one for the whole session)
 from ebbtide.tests.support.lab import OFFLINE, Lab
 
 _SERVER_HOME = "EBBTIDE_TEST_SERVER_HOME"

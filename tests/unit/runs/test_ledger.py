@@ -70,8 +70,23 @@ def test_a_kept_name_has_one_run_at_a_time_and_throwaway_runs_are_apart(begin):
         begin(**KEPT)
     assert begin().environment.id != first.environment.id
     first.release()
+    dead = first.environment
     with pytest.raises(HeldError, match=f"ebbtide resume {first.id}"):
         begin(**KEPT)
+    assert first.environment == dead, "a refused start must not prolong a dead run's grace"
+
+
+def test_a_resume_that_could_not_reach_the_job_is_refused_untouched(ledger, begin, monkeypatch):
+    run = begin(secrets=["TOKEN"])
+    run.release()
+    dead = run.environment
+    with pytest.raises(SpecError, match="TOKEN is not set"):
+        opening.resume(ledger.world, run.id)
+    monkeypatch.setenv("TOKEN", "made-up")
+    monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "another")
+    with pytest.raises(SpecError, match="passphrase"):
+        opening.resume(ledger.world, run.id)
+    assert run.environment == dead
 
 
 def test_the_key_is_stored_encrypted(ledger, begin):

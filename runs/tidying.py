@@ -1,0 +1,95 @@
+"""After a run's outcome is final: keep its environment, undo its changes, or destroy it all."""
+
+import math
+from collections.abc import Sequence
+
+from ..infra.cloud import Request
+from ..infra.errors import CloudError
+from ..spec.pipeline import PipelineSpec
+from . import limits, verdicts
+from .locks import locked
+from .records import StepRow
+from .run import Run
+from .scaling import apply_floor, floor_lock, has_demands
+from .schema import demands, runs
+from .teardown import tear_down
+
+
+def tidy(run: Run) -> None:
+    row, spec = run.row, run.spec
+    if attempt := run.open_attempt:
+        if not attempt.ended_by:
+            by = "cancel" if row.outcome == "cancelled" else "error"
+            run.update_attempt(attempt.number, ended_by=by, detail=row.reason)
+        run.update_attempt(attempt.number, ended_at=run.ledger.db.clock)
+    if run.environment.state != "live" or isinstance(spec, PipelineSpec):
+        return _destroy(run)
+    if row.phase == "settled":
+        return None
+    disposal = verdicts.disposal(row, spec.teardown)
+    budget = limits.seconds_of_budget(run.ledger, run.id, spec.max_cost)
+    built = [attempt for attempt in run.ledger.attempts(run.id) if attempt.job]
+    if disposal == "keep" and built and budget > 0 and spec.keep_for:
+        until = min((row.ended_at or 0) + spec.keep_for.seconds, run.ledger.db.now() + budget)
+        return _keep(run, Request.model_validate(built[-1].request), until)
+    return _undo(run) if row.inherited and disposal != "destroy" else _destroy(run)
+
+
+def _keep(run: Run, request: Request, until: float) -> None:
+    expires_at = until if until < math.inf else None
+    run.update_environment(expires_at=expires_at, request=request.model_dump(mode="json"))
+    # A create that a failed attempt gave up on may still turn into a machine.
+    doubted = [row for row in run.steps.all() if row.state == "gone" and row.doubts]
+    if not _cleared(run, "confirm", doubted, whole=False):
+        return
+    run.steps.hand_to_environment()
+    _settle(run, "kept")
+    if has_demands(run.ledger, request.environment):
+        try:
+            # This run may have applied an older floor over one that `scale` set meanwhile.
+            apply_floor(run.ledger, request.environment, force=True)
+        except CloudError as error:
+            run.audience.warn(f"Could not move the autoscaler's floor: {error}")
+
+
+def _undo(run: Run) -> None:
+    own = [row for row in run.steps.all() if row.run_id == run.id]
+    cleared = _cleared(run, "undo", own, whole=False)
+    if stored := run.environment.request:
+        try:
+            run.site(Request.model_validate(stored)).revert_unfinished()
+        except CloudError as error:
+            run.update(reason=f"{run.row.reason}\nIt could not be put back as it was: {error}")
+    if cleared and run.steps.present():
+        _settle(run, "kept")
+    elif cleared:
+        _destroy(run)
+
+
+def _destroy(run: Run) -> None:
+    environment_id = run.lease.environment_id
+    # Under the lock, so that a `scale` in flight ends first and a later one sees the intent.
+    with locked(run.ledger.db, floor_lock(environment_id)):
+        run.update_environment(state="ending", slot=None)
+    run.update(phase="tidying", cleanup="pending")
+    if not _cleared(run, "teardown", run.steps.all(), whole=True):
+        return
+    with run.lease.write() as connection:
+        ours = runs.c.environment == environment_id
+        connection.execute(runs.update().where(ours).values(cleanup="clean", endpoint=None))
+        connection.execute(demands.delete().where(demands.c.environment == environment_id))
+    _settle(run, "clean")
+    run.update_environment(state="ended", request=None)
+
+
+def _cleared(run: Run, title: str, rows: Sequence[StepRow], *, whole: bool) -> bool:
+    """Tear these steps down. What is left is recorded, and cleanup is then pending."""
+    standing = run.perform(title, lambda: tear_down(run.steps, rows, whole=whole)) if rows else []
+    if standing:
+        run.update(cleanup="pending", standing=standing)
+        run.audience.event("cleanup-pending", {"standing": standing})
+    return not standing
+
+
+def _settle(run: Run, cleanup: str) -> None:
+    run.update(phase="settled", cleanup=cleanup, standing=[])
