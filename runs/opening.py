@@ -110,10 +110,10 @@ def _inheritable(ledger: Ledger, name: str) -> EnvironmentRow | None:
 
 def _take_over(ledger: Ledger, standing: EnvironmentRow, run_id: str, record: sql.Insert) -> Lease:
     # Refused before the lease is taken, because taking it starts a dead run's grace afresh.
-    if ledger.run(standing.run_id).phase != "settled":
+    if ledger.run(last := standing.run_id).phase != "settled":
         raise HeldError(
-            f"{standing.run_id} has not finished with {standing.name}. Wait for it or, if its flow "
-            f"is gone, run `ebbtide resume {standing.run_id}` or `ebbtide cancel {standing.run_id}`."
+            f"{last} has not finished with {standing.name}. Wait for it or, if its flow is gone, "
+            f"run `ebbtide resume {last}` or `ebbtide cancel {last}`."
         )
     lease = Lease.take(ledger, standing)
     try:
