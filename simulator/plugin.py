@@ -99,6 +99,9 @@ class Handler:
     def delete(self, resource: Resource) -> None:
         """Refuses, or releases what the resource holds. The world then removes it."""
 
+    def delete_missing(self, id: str) -> None:
+        """Pulumi deletes what is already gone. Most providers call that a success."""
+
 
 class Plugin:
     """One service. List it in registry.py."""

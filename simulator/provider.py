@@ -160,8 +160,11 @@ class ProviderServer(grpc.GenericRpcHandler):
 
     def _delete(self, request: Any, peer: str) -> Json:
         call = self._call(request, peer, request.old_inputs)
-        if resource := self._world.handler(call.type).find(request.id, call):
+        handler = self._world.handler(call.type)
+        if resource := handler.find(request.id, call):
             self._world.delete(resource)
+        else:
+            handler.delete_missing(request.id)
         return {}
 
     def _call(self, request: Any, peer: str, inputs: Any) -> Call:

@@ -52,8 +52,11 @@ _PATH_VARIABLES = (
     "GOOGLE_APPLICATION_CREDENTIALS",
     "KUBECONFIG",
     "OCI_CONFIG_FILE",
+    "OCI_PRIVATE_KEY_PATH",
     "PULUMI_CONFIG_PASSPHRASE_FILE",
+    "TF_VAR_private_key_path",
 )
+_PATH_OR_JSON_VARIABLES = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
 
 
 def child_environment() -> dict[str, str]:
@@ -63,4 +66,7 @@ def child_environment() -> dict[str, str]:
         if value := environment.get(variable):
             paths = (Path(part).expanduser().absolute() for part in value.split(os.pathsep) if part)
             environment[variable] = os.pathsep.join(map(str, paths))
+    for variable in _PATH_OR_JSON_VARIABLES:
+        if (value := environment.get(variable)) and os.path.isfile(value):
+            environment[variable] = os.path.abspath(value)
     return environment

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,10 @@ Json = dict[str, Any]
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _OPERATION_TIMEOUT = 1200
+_KEY_VARIABLES = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
+
+# It advises a quota project, which the provider would ignore.
+warnings.filterwarnings("ignore", "Your application has authenticated using end user credentials")
 
 
 class GcpApi:
@@ -28,6 +33,7 @@ class GcpApi:
     def __init__(self, world: World) -> None:
         self._world = world
         self._access = world.access("gcp")
+        self.poll = world.poll
 
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json | None:
         """The answer, or None for a 404."""
@@ -104,25 +110,33 @@ class GcpApi:
 def credentials(token: str | None) -> "Credentials":
     """The credentials that Pulumi's provider would choose, so that both see the same project."""
     import google.auth
-    from google.auth import impersonated_credentials
+    from google.auth import exceptions, impersonated_credentials
     from google.oauth2.credentials import Credentials as Token
 
     if token:
         return Token(token)
     if given := os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN"):
         found: Any = Token(given)
-    elif key := os.environ.get("GOOGLE_CREDENTIALS"):
+    elif variable := next(filter(os.environ.get, _KEY_VARIABLES), None):
+        key = os.environ[variable]
         try:
             text = key if key.lstrip().startswith("{") else Path(key).expanduser().read_text()
             found, _ = google.auth.load_credentials_from_dict(json.loads(text), scopes=_SCOPES)
-        except (OSError, ValueError):
+        except (OSError, ValueError, exceptions.DefaultCredentialsError):
             # The error's own text could quote the key.
-            raise AuthError("GOOGLE_CREDENTIALS is neither a JSON key nor a key's file.") from None
+            raise AuthError(f"{variable} is neither a JSON key nor a key's file.") from None
     else:
         found, _ = google.auth.default(scopes=_SCOPES)
     if account := os.environ.get("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"):
-        return impersonated_credentials.Credentials(found, account, _SCOPES)
-    return found
+        found = impersonated_credentials.Credentials(found, account, _SCOPES)
+    return found.with_quota_project(_quota_project())
+
+
+def _quota_project() -> str | None:
+    """Never the one that gcloud wrote into the login: our APIs may be off in that project."""
+    overridden = os.environ.get("USER_PROJECT_OVERRIDE", "").lower() in ("1", "t", "true")
+    billed = os.environ.get("GOOGLE_BILLING_PROJECT") if overridden else None
+    return billed or os.environ.get("GOOGLE_CLOUD_QUOTA_PROJECT")
 
 
 def relative(link: str) -> str:
@@ -133,6 +147,12 @@ def relative(link: str) -> str:
 def _auth_failure(error: Exception) -> CloudError:
     if getattr(error, "retryable", False):
         return TransientError(str(error))
+    if "do not contain the necessary fields" in str(error):
+        # After a 401, google-auth tries to renew even a bare token.
+        return AuthError(
+            "Google Cloud refused the access token.\n"
+            "GOOGLE_OAUTH_ACCESS_TOKEN lasts an hour: renew it, or log in another way."
+        )
     known = classify(str(error), RULES)
     return known if isinstance(known, AuthError) else AuthError(str(error))
 

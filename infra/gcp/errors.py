@@ -13,11 +13,21 @@ from ..errors import (
 
 _RAISE = "Ask for more {QUOTA} quota under IAM & Admin > Quotas in the console."
 _LOG_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
+_IMAGE = "Set vm_image to one that exists: Google retires the families of old images."
+_CONSTRAINT = "An organisation policy forbids this. docs/gcp.md lists those that matter."
 
 RULES = (
     Rule("does not have enough resources available to fulfill the request", CapacityError),
     Rule("is currently unavailable in the", CapacityError),
     Rule("GCE_STOCKOUT", CapacityError),
+    # A spot machine that was taken back during its create, and one that was taken just after.
+    Rule("failed to start due to preemption", CapacityError),
+    Rule("to reach desired status RUNNING: couldn't find resource", CapacityError),
+    Rule(
+        "Permission denied on 'locations/<PLACE>'",
+        CapacityError,
+        cure="{PLACE} does not exist, or is closed to this project.",
+    ),
     Rule("acceleratorTypes/<TYPE>' was not found", CapacityError),
     Rule("Machine type with name <TYPE> does not exist in zone", CapacityError),
     Rule(
@@ -29,14 +39,35 @@ RULES = (
     Rule("Quota '<QUOTA>' exceeded<LIMIT> globally", QuotaError, "account", _RAISE),
     Rule("Quota '<QUOTA>' exceeded", QuotaError, "region", _RAISE),
     Rule("Insufficient regional quota to satisfy request", QuotaError, "region"),
+    Rule("Insufficient project quota to satisfy request", QuotaError, "account"),
+    # The provider drops the operation's own words if the pool exists, however broken.
+    Rule(
+        "NodePool <POOL> was created in the error state",
+        CapacityError,
+        cure="Most likely it lacks capacity or quota: see `gcloud container operations list`.",
+    ),
     # A rate limit, although it comes as a 403 that speaks of quota.
     Rule("Quota exceeded for quota metric <METRIC> per minute", TransientError),
     Rule("rateLimitExceeded", TransientError),
     Rule("Error 429", TransientError),
     Rule("Please wait and try again once it is done", TransientError),
+    Rule("is running incompatible operation", TransientError),
     Rule("resourceNotReady", TransientError),
     # A new account takes a while to be known everywhere.
-    Rule("Service account <EMAIL> does not exist", TransientError),
+    Rule("Service account <EMAIL> does not exist", TransientError, "account"),
+    Rule(
+        "of type 'serviceAccount' was not found",
+        TransientError,
+        "account",
+        "If the spec names this service_account, check its spelling.",
+    ),
+    Rule(
+        "does not have access to service account",
+        AuthError,
+        "account",
+        "Giving a machine an identity takes roles/iam.serviceAccountUser.",
+    ),
+    Rule("failed to load application credentials", AuthError, "account", _LOG_IN),
     Rule("Attempted to load application default credentials", AuthError, "account", _LOG_IN),
     Rule("default credentials were not found", AuthError, "account", _LOG_IN),
     Rule("invalid_grant", AuthError, "account", _LOG_IN),
@@ -45,11 +76,18 @@ RULES = (
     Rule("Requested disk size cannot be smaller than the image size", InvalidError),
     Rule("disk type cannot be used by", InvalidError),
     Rule("Cannot destroy cluster because deletion_protection is set to true", InvalidError),
-    Rule("Could not find image or family", InvalidError, cure="Set vm_image to one that exists."),
+    # The provider looks up a short name itself, and hands a path to the API unchecked.
+    Rule("Could not find image or family", InvalidError, cure=_IMAGE),
+    Rule("/global/images/<IMAGE>' was not found", InvalidError, cure=_IMAGE),
+    Rule("referenced image resource cannot be found", InvalidError, cure=_IMAGE),
+    Rule("Constraint constraints/<NAME> violated", InvalidError, cure=_CONSTRAINT),
     Rule("Identity Pool does not exist", TransientError),
     Rule("is already being used by", ConflictError),
     # Our names are unique, so this is a create of our own that the provider sent twice.
     Rule("Error 409<WHAT> already exists", NoAnswerError),
+    # The provider lost sight of a create, which goes on.
+    Rule("error while retrieving operation", NoAnswerError),
+    Rule("BILLING_DISABLED", AuthError, "account", "Link the project to a billing account."),
     Rule("Error 401", AuthError, "account", _LOG_IN),
     Rule("Error 403", AuthError, "account", "docs/gcp.md lists the permissions needed."),
     Rule("Error 504", NoAnswerError),

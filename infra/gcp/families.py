@@ -31,7 +31,10 @@ def has_gpus(offer: Offer) -> bool:
 
 
 def changes_in_place(old: str, new: str) -> bool:
-    """Whether a stopped machine can take the new type. Otherwise it is made anew on its disk."""
+    """Whether the provider can stop a machine and give it the new type, which may be the old.
+
+    Otherwise it is made anew on its disk. The provider cannot stop one with a local SSD at all.
+    """
     if has_local_ssd(old) or has_local_ssd(new) or nic_type(old) != nic_type(new):
         return False
     built_in = old.startswith(_BUILT_IN_GPUS) or new.startswith(_BUILT_IN_GPUS)

@@ -10,6 +10,7 @@ from .steps import USER, Machines
 _TAKEN = ("compute.instances.preempted", "compute.instances.hostError")
 _TAKEN_FOR_MAINTENANCE = "compute.instances.terminateOnHostMaintenance"
 _ALIVE = ("PROVISIONING", "STAGING", "RUNNING", "REPAIRING")
+_LEAVING = ("PENDING_STOP", "STOPPING", "DEPROVISIONING")
 _NOTICE = Notice(
     "metadata.google.internal",
     "GCE_METADATA_HOST",
@@ -57,7 +58,7 @@ class GcpFleet:
         if instance is None:
             return Fate.REMOVED
         # While it is still stopping, the operation that says why may not be listed yet.
-        return Fate.RUNNING if instance["status"] == "STOPPING" else Fate.STOPPED
+        return Fate.RUNNING if instance["status"] in _LEAVING else Fate.STOPPED
 
     def host_keys(self, node: Node) -> list[str]:
         path = f"{self._zone}/instances/{node.name}/getGuestAttributes"
@@ -89,9 +90,11 @@ class GcpFleet:
 
     def _was_taken(self, node: Node, instance: Json | None) -> bool:
         """A status cannot tell a preemption from a deadline. The operation outlives the machine."""
-        pages = self._api.pages(f"{self._zone}/operations", filter=f'targetId="{node.id}"')
+        link = f"https://www.googleapis.com/{self._zone}/instances/{node.name}"
+        pages = self._api.pages(f"{self._zone}/operations", filter=f'targetLink="{link}"')
         return any(
             operation["operationType"] in (*_TAKEN, _TAKEN_FOR_MAINTENANCE)
+            and operation.get("targetId", node.id) == node.id
             and _seconds(operation["insertTime"]) >= (_started(instance) if instance else 0)
             for page in pages
             for operation in page.get("items", [])

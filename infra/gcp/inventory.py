@@ -1,6 +1,7 @@
 """What ebbtide has made in one project."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from .api import GcpApi, Json, relative
 
 _NAT = "gcp:compute/routerNat:RouterNat"
 _ACCOUNT = "gcp:serviceaccount/account:Account"
+_FORGETTING_TIMEOUT = 180
 # In an order in which they can be deleted.
 _COLLECTIONS = {
     "aggregated/forwardingRules": "gcp:compute/forwardingRule:ForwardingRule",
@@ -86,6 +88,12 @@ class AccountInventory:
 
     def delete(self, resource: Resource) -> None:
         self._api.call("DELETE", f"iam/v1/{resource.id}")
+        # IAM is only eventually consistent, and goes on listing a deleted account.
+        give_up = time.monotonic() + _FORGETTING_TIMEOUT
+        while any(account.id == resource.id for account in self.resources()):
+            if time.monotonic() > give_up:
+                raise TransientError(f"{resource} is still listed after its delete.")
+            time.sleep(self._api.poll)
 
 
 def as_description(labels: Mapping[str, str]) -> str:

@@ -187,6 +187,5 @@ class Machines(GcpStep[MachinesOutputs]):
         if changed <= {"labels"}:
             return Change.UPDATE
         restartable = changed <= {"labels", "machine_type", "service_account"}
-        retypable = families.changes_in_place(old.machine_type, self.machine_type)
-        in_place = restartable and (retypable or "machine_type" not in changed)
+        in_place = restartable and families.changes_in_place(old.machine_type, self.machine_type)
         return Change.RESTART if in_place else Change.RECREATE

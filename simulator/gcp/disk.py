@@ -67,5 +67,7 @@ def image_size(image: str) -> int:
     if _DEEP_LEARNING not in image:
         return 10
     if not re.fullmatch(_LIVE_FAMILY, image.rpartition("/")[2]):
+        if image.startswith("projects/"):  # the provider looks up only a short name itself
+            raise words.not_found(image)
         raise CloudError(f"Error resolving image name '{image}': Could not find image or family")
     return 100

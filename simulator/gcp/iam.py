@@ -2,11 +2,15 @@
 
 import random
 import re
+import time
 
 from ..errors import CloudError
 from ..plugin import Call, Handler
 from ..store import Json, Resource
 from . import base, words
+
+# IAM is eventually consistent: a deleted account stays in the listing for these seconds.
+LISTING_LAG = 3
 
 
 class Account(Handler):
@@ -48,6 +52,8 @@ class Account(Handler):
 
     def delete(self, resource: Resource) -> None:
         self.store.section("gcp-deleted")[resource.outputs["email"]] = True
+        lagging = {"view": account_view(resource), "until": time.time() + LISTING_LAG}
+        self.store.section("gcp-lagging")[resource.id] = lagging
         # A deleted account's bindings grant nothing, and Google purges them.
         for binding in self.store.all(BucketMember.type):
             if binding.inputs["member"] == resource.outputs["member"]:

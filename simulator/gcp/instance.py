@@ -50,7 +50,8 @@ class Instance(ComputeHandler):
         self._admit_network(resource, inputs)
         email = inputs.get("serviceAccount", {}).get("email")
         if email in self.store.section("gcp-deleted"):
-            raise words.bad_request(f"Service account {email} does not exist.")
+            text = f"The resource '{email}' of type 'serviceAccount' was not found."
+            raise words.GoogleError(text, 400, "EXTERNAL_RESOURCE_NOT_FOUND", in_operation=True)
 
     def create(self, resource: Resource, call: Call) -> None:
         resource.data["deadline"] = rules.deadline(call.inputs.get("scheduling", {}))
@@ -114,6 +115,10 @@ class Instance(ComputeHandler):
         if resource.inputs.get("deletionProtection"):
             raise words.bad_request(f"Resource '{resource.id}' is protected against deletion.")
         self._remove(resource)
+
+    def delete_missing(self, id: str) -> None:
+        # Unlike the provider's other resources, this one does not forgive a 404.
+        raise CloudError(f"Error deleting instance: {words.not_found(id).message}", 404)
 
     def start(self, resource: Resource) -> None:
         machine = self._machine(resource)
@@ -183,6 +188,9 @@ class Instance(ComputeHandler):
                 "Changing the machine_type or service_account on a started instance requires "
                 "stopping it. To acknowledge this, please set allow_stopping_for_update = true."
             )
+        if machine.running and hardware_of(resource).has_local_ssd:
+            # The provider never says what is to become of the SSD.
+            raise words.undecided_ssd()
         self.stop(resource)
         if resize:
             old, new = hardware_of(resource), self._hardware(resource, call.inputs)

@@ -120,7 +120,7 @@ class Api:
         vm = self._find(self._vms, **path)
         undecided = verb == "stop" and "discardLocalSsd" not in request.query
         if undecided and hardware_of(vm).has_local_ssd:
-            raise words.bad_request("Stopping an instance with Local SSD requires discardLocalSsd.")
+            raise words.undecided_ssd()
 
         def act() -> None:
             with self._store.call("update", vm):
@@ -191,6 +191,11 @@ class Api:
         if self._world.faults.take("list-fails", ["gcp"]):
             raise words.unavailable()
         items = [iam.account_view(account) for account in self._owned(base.ACCOUNT, project)]
+        items += [
+            deleted["view"]
+            for deleted in self._store.section("gcp-lagging").values()
+            if deleted["view"]["projectId"] == project and time.time() < deleted["until"]
+        ]
         shown, more = listings.page(request, items, key="name")
         return ({"accounts": shown} if shown else {}) | more
 

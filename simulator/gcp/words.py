@@ -23,6 +23,12 @@ def bad_request(text: str) -> GoogleError:
     return GoogleError(text, 400, "badRequest")
 
 
+def undecided_ssd() -> GoogleError:
+    return bad_request(
+        "VM has a Local SSD attached but an undefined value for `discard-local-ssd`."
+    )
+
+
 def not_found(id: str) -> GoogleError:
     return GoogleError(f"The resource '{id}' was not found", 404, "notFound")
 

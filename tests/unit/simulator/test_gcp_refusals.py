@@ -47,6 +47,7 @@ def attached(machine, gpu, count=1):
             {"bootDisk": boot_disk(image="deeplearning-platform-release/common-cu124-debian-11")},
             "Could not find image or family",
         ),
+        ({"bootDisk": boot_disk(image=f"{IMAGE}-gone")}, "nvidia-580-gone' was not found"),
         ({"bootDisk": {"source": "missing"}}, "disks/missing' was not found"),
         ({"scheduling": SPOT | {"automaticRestart": True}}, "AutomaticRestart"),
         ({"scheduling": SPOT | {"preemptible": False}}, "SPOT"),

@@ -1,0 +1,128 @@
+"""What Google Cloud and its provider do that a rehearsal seldom shows. No request is sent."""
+
+import json
+import os
+
+import pytest
+
+from ebbtide.infra import errors
+from ebbtide.infra.gcp.api import credentials
+from ebbtide.infra.gcp.errors import RULES
+from ebbtide.infra.gcp.steps import DisksOutputs, Machines
+from ebbtide.infra.step import Change
+from ebbtide.spec import settings
+
+WAITING = "Error waiting for instance to create: "
+LOGIN = {
+    "type": "authorized_user",
+    "client_id": "id",
+    "client_secret": "secret",
+    "refresh_token": "token",
+    "quota_project_id": "some-other-project",
+}
+
+
+@pytest.fixture(autouse=True)
+def no_login(monkeypatch):
+    for name in [n for n in os.environ if n.startswith(("GOOGLE_", "GCLOUD_", "USER_PROJECT"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "cure"),
+    [
+        (WAITING + "Instance failed to start due to preemption.", errors.CapacityError, ""),
+        (
+            "Error waiting for status: Error waiting for instance to reach desired status "
+            "RUNNING: couldn't find resource (21 retries)",
+            errors.CapacityError,
+            "",
+        ),
+        (
+            "Error 403: Permission denied on 'locations/us-east5-d' (or it may not exist).",
+            errors.CapacityError,
+            "us-east5-d does not exist",
+        ),
+        (
+            'NodePool ebb-a-3 was created in the error state "ERROR"',
+            errors.CapacityError,
+            "operations list",
+        ),
+        (
+            'Error 403: Insufficient project quota to satisfy request: resource "CPUS_ALL_REGIONS"',
+            errors.QuotaError,
+            "",
+        ),
+        ("Error 400: Cluster is running incompatible operation op-1.", errors.TransientError, ""),
+        (
+            WAITING + "The resource 'a@p.iam.gserviceaccount.com' of type 'serviceAccount' was "
+            "not found.",
+            errors.TransientError,
+            "spelling",
+        ),
+        (
+            WAITING + "The user does not have access to service account 'a@p'.",
+            errors.AuthError,
+            "serviceAccountUser",
+        ),
+        (
+            WAITING + "error while retrieving operation: googleapi: Error 503: backendError",
+            errors.NoAnswerError,
+            "",
+        ),
+        ("failed to load application credentials.", errors.AuthError, "application-default"),
+        (
+            "Error 404: The resource 'projects/d/global/images/family/old' was not found",
+            errors.InvalidError,
+            "vm_image",
+        ),
+        (
+            "Error 412: Constraint constraints/compute.vmExternalIpAccess violated for project 1.",
+            errors.InvalidError,
+            "organisation policy",
+        ),
+    ],
+)
+def test_a_refusal_gets_its_remedy(text, kind, cure):
+    error = errors.classify(text, RULES)
+    assert type(error) is kind
+    assert cure in str(error).removeprefix(text)
+
+
+@pytest.mark.parametrize("variable", ["GOOGLE_CREDENTIALS", "GCLOUD_KEYFILE_JSON"])
+def test_calls_are_counted_against_the_project_that_the_provider_would_name(variable, monkeypatch):
+    monkeypatch.setenv(variable, json.dumps(LOGIN))
+    monkeypatch.setenv("GOOGLE_BILLING_PROJECT", "billed")
+    assert credentials(None).quota_project_id is None
+    monkeypatch.setenv("USER_PROJECT_OVERRIDE", "true")
+    assert credentials(None).quota_project_id == "billed"
+    monkeypatch.setenv("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT", "a@p.iam.gserviceaccount.com")
+    assert credentials(None).service_account_email == "a@p.iam.gserviceaccount.com"
+
+
+def test_a_broken_key_is_not_quoted(monkeypatch):
+    monkeypatch.setenv("GOOGLE_CREDENTIALS", '{"type": "hush"}')
+    with pytest.raises(errors.AuthError, match="GOOGLE_CREDENTIALS is neither") as raised:
+        credentials(None)
+    assert "hush" not in str(raised.value)
+
+
+def test_a_keys_relative_path_is_found_from_a_stacks_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "key.json").write_text("{}")
+    monkeypatch.setenv("GOOGLE_CREDENTIALS", "key.json")
+    assert settings.child_environment()["GOOGLE_CREDENTIALS"] == str(tmp_path / "key.json")
+    inline = json.dumps(LOGIN | {"padding": "x" * 5000})
+    monkeypatch.setenv("GOOGLE_CREDENTIALS", inline)
+    assert settings.child_environment()["GOOGLE_CREDENTIALS"] == inline
+
+
+@pytest.mark.parametrize(
+    ("machine", "change"),
+    [("g2-standard-4", Change.RESTART), ("a2-ultragpu-1g", Change.RECREATE)],
+)
+def test_the_provider_is_never_asked_to_stop_a_machine_with_a_local_ssd(machine, change):
+    fields = dict.fromkeys(Machines.model_fields)
+    fields |= {"machine_type": machine, "boot": DisksOutputs(disks=["d"])}
+    old = Machines.model_construct(**fields)
+    assert old.model_copy(update={"service_account": "a@p"}).change_from(old) is change
