@@ -20,7 +20,7 @@ from pulumi import automation
 from .daemon import is_alive
 from .errors import CloudError, NoAnswerError
 from .inventory import Key
-from .pulumi_cli import CliError, DetachedCli
+from .pulumi_cli import CliError, DetachedCli, plugin_failure
 from .step import Step
 from .world import World
 
@@ -56,21 +56,28 @@ class Stack:
         self.name = name
         self._world = world
         self._step = step
-        self._classify = classify
+        self._classify = lambda text: plugin_failure(text) or classify(text)
         self._check = check
         self._cli = DetachedCli(world.pulumi_program(), check)
         self._folder = world.folder("stacks", name)
+        self._lock_marker = self._folder / "locked"
         (self._folder / "Pulumi.yaml").write_text(_PROJECT)
         self._environment = {
             "PULUMI_BACKEND_URL": world.backend_url,
             "PULUMI_CONFIG_PASSPHRASE": world.passphrase,
             # A local backend would otherwise keep a copy of every state of every stack for good.
             "PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS": "true",
+            # Only the worker that made a stack has its settings file, which names the passphrase.
+            "PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER": "true",
+            # The user's own habits: a destroy has no program, and a kill needs the checkpoints.
+            "PULUMI_RUN_PROGRAM": "false",
+            "PULUMI_SKIP_CHECKPOINTS": "false",
             **step.environment(),
             **world.pulumi_environment(),
         }
         self.unanswered: list[Key] = []
         """The creates of the last `up` whose answer was lost."""
+        self._half_made = False
 
     def create(self) -> None:
         """Make the empty stack, unless it exists."""
@@ -83,13 +90,16 @@ class Stack:
         outputs: dict[str, Any] = {}
         program = self._program(adopt or {}, outputs)
         self.unanswered = []
+        refresh = refresh or self._half_made
         try:
             self._unlocked(lambda: self._automation().up(program=program, refresh=refresh or None))
         except CliError as failure:
             error = self._classify(str(failure))
             if isinstance(error, NoAnswerError):
-                self.unanswered = [_key(urn) for urn in failure.urns]
+                keys = map(_key, failure.urns)
+                self.unanswered = [key for key in keys if not key[0].startswith("pulumi:")]
             raise error from None
+        self._lock_marker.unlink(missing_ok=True)  # the next lock is another, with its own wait
         return self._step.outputs.model_validate(outputs)
 
     def preview(self) -> list[tuple[str, Key]]:
@@ -130,6 +140,9 @@ class Stack:
         recorded = deployment.get("resources") or []
         # The old half of a replacement is deleted, and its entry would block adopting the new.
         resources = [found for found in recorded if not found.get("pendingReplacement")]
+        # A provider records a create that failed late, and `up` would only update it, even if the
+        # cloud has given it up since.
+        self._half_made = any(found.get("initErrors") for found in resources)
         state = StackState(
             ids={_key(found["urn"]): found["id"] for found in resources if found.get("id")},
             in_flight=[
@@ -206,14 +219,14 @@ class Stack:
         if (wait := seconds_until_stale(text, self._first_met_lock(), self._step.timeout)) > 0:
             raise LockedError(f"{text}\nThe lock is broken in {wait:.0f} s, if it is still there.")
         self._run(["cancel", "--yes", "--stack", self.name])
+        self._lock_marker.unlink(missing_ok=True)
         return operation()
 
     def _first_met_lock(self) -> float:
         """When this worker first met the lock, for backends whose refusal gives no time."""
-        marker = self._folder / "locked"
-        if not marker.exists():
-            marker.touch()
-        return marker.stat().st_mtime
+        if not self._lock_marker.exists():
+            self._lock_marker.touch()
+        return self._lock_marker.stat().st_mtime
 
     def _outwait(self) -> None:
         give_up = time.monotonic() + self._step.timeout

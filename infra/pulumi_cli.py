@@ -8,6 +8,7 @@ to us.
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -19,7 +20,12 @@ from pulumi.automation import CommandResult, PulumiCommand
 from semver import Version
 
 from ..spec import settings
+from .errors import CloudError, InvalidError, TransientError
 
+OLDEST = Version(3, 125)
+_NO_PLUGIN = ("Could not automatically download and install", "failed to download plugin")
+# A bridged provider logs each error as well as returning it, wrapped in these.
+_LOG_WRAPPING = re.compile(r"^\S+\.go:\d+: sdk\.helper_schema: |: provider=[\w-]+@\S+$")
 
 
 class CliError(Exception):
@@ -39,6 +45,11 @@ class DetachedCli(PulumiCommand):
         """`check` is called while waiting, and raises to interrupt the operation."""
         self.command = str(program)
         self.version = _version(program)
+        if self.version < OLDEST:
+            raise InvalidError(
+                f"{program} is Pulumi {self.version}, and ebbtide needs {OLDEST} or later. "
+                "Upgrade it, or take it off PATH so that ebbtide installs its own."
+            )
         self._check = check
 
     def run(
@@ -97,6 +108,14 @@ class DetachedCli(PulumiCommand):
         }
 
 
+def plugin_failure(text: str) -> CloudError | None:
+    """A provider is downloaded on its first use. If that fails, nothing has reached the cloud."""
+    if not any(phrase in text for phrase in _NO_PLUGIN):
+        return None
+    cure = "Pulumi downloads its providers from github.com or get.pulumi.com: allow one of them."
+    return TransientError(f"{text}\n{cure}", "account")
+
+
 @functools.cache
 def _version(program: Path) -> Version:
     environment = {**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true"}
@@ -109,5 +128,6 @@ def _read(path: Path) -> str:
 
 
 def _tidy(message: str) -> str:
-    lines = (line.strip().removeprefix("* ") for line in message.splitlines())
-    return "\n".join(line for line in lines if line and not line.endswith("error occurred:"))
+    lines = (_LOG_WRAPPING.sub("", line.strip()) for line in message.splitlines())
+    kept = (line for line in lines if line and not re.search(r"errors? occurred:$", line))
+    return "\n".join(line.removeprefix("* ") for line in kept)

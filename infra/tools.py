@@ -1,6 +1,8 @@
 """Programs that ebbtide installs for itself, once, into its cache."""
 
 import asyncio
+import functools
+import importlib.metadata
 import re
 import shutil
 import subprocess
@@ -36,13 +38,20 @@ def find_pulumi(*, official: bool) -> Path:
     """The CLI on PATH, or else our own copy: Pulumi's build if `official`, or conda-forge's."""
     if found := shutil.which("pulumi"):
         return Path(found)
-    if official:
-        try:
-            what = "the Pulumi CLI with its own installer"
-            return _install_once("pulumi-official", what, _install_pulumi) / "bin" / "pulumi"
-        except InstallError as error:
-            print(f"{error}\nFalling back on conda-forge.", file=sys.stderr)
-    return conda_program("pulumi-core", "pulumi")
+    return (_official_pulumi() if official else None) or conda_program("pulumi-core", "pulumi")
+
+
+@functools.cache
+def _official_pulumi() -> Path | None:
+    """The release that came with the SDK. Cached, or a blocked installer would delay every step."""
+    version = importlib.metadata.version("pulumi")
+    what = f"Pulumi {version} with its own installer"
+    try:
+        prefix = _install_once(f"pulumi-{version}", what, lambda to: _install_pulumi(to, version))
+    except InstallError as error:
+        print(f"{error}\nFalling back on conda-forge.", file=sys.stderr)
+        return None
+    return prefix / "bin" / "pulumi"
 
 
 def _install_once(name: str, what: str, install: Callable[[Path], None]) -> Path:
@@ -75,9 +84,9 @@ async def _install_conda(packages: tuple[str, ...], prefix: Path) -> None:
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
 
-def _install_pulumi(prefix: Path) -> None:
+def _install_pulumi(prefix: Path, version: str) -> None:
     with urllib.request.urlopen(PULUMI_INSTALLER, timeout=20) as answer:
         script = answer.read()
-    arguments = ["--install-root", str(prefix), "--no-edit-path"]
+    arguments = ["--version", version, "--install-root", str(prefix), "--no-edit-path"]
     subprocess.run(["sh", "-s", "--", *arguments], input=script, stdout=2, check=True, timeout=900)
     subprocess.run([prefix / "bin" / "pulumi", "version"], capture_output=True, check=True)

@@ -1,0 +1,71 @@
+"""One stack, driven without a flow, in states that real providers and teams leave it in."""
+
+import json
+import shutil
+from functools import partial
+
+import pytest
+
+from ebbtide.infra.engine import Stack
+from ebbtide.infra.errors import InvalidError, classify
+from ebbtide.infra.gcp.cloud import Gcp
+from ebbtide.infra.gcp.errors import RULES
+from ebbtide.infra.gcp.steps import Disks, Identity
+from ebbtide.infra.pulumi_cli import DetachedCli
+from ebbtide.infra.worlds import SimulatedWorld
+
+NAME = "ebb-test-000000-1"
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    monkeypatch.setenv("EBBTIDE_HOME", str(tmp_path))
+    for name in ("EBBTIDE_SIM_HOME", "EBBTIDE_SIM_BACKEND_URL"):
+        monkeypatch.delenv(name, raising=False)
+    world = SimulatedWorld()
+    yield world
+    world.simulator.stop()
+
+
+def stack_of(world, step):
+    return Stack(world, NAME, step, partial(classify, rules=RULES))
+
+
+def test_another_worker_makes_anew_what_a_provider_recorded_as_half_made(world):
+    disk = {"count": 1, "image": "debian-12", "size": 10, "type": "pd-balanced"}
+    step = Disks(project="lab", labels={}, zone="us-central1-a", **disk)
+    inventory = Gcp(world).inventory(step.scope)
+    first = stack_of(world, step)
+    first.create()
+    first.up()
+    file = world.folder("pulumi") / ".pulumi/stacks/ebbtide" / f"{NAME}.json"
+    state = json.loads(file.read_text())
+    state["checkpoint"]["latest"]["resources"][-1]["initErrors"] = [
+        "timeout while waiting for state"
+    ]
+    file.write_text(json.dumps(state))
+    inventory.delete(*inventory.resources())
+    shutil.rmtree(world.folder("stacks"))
+
+    second = stack_of(world, step)
+    second.mend(print)
+    second.up()
+    assert [found.name for found in inventory.resources()] == [f"{NAME}-0"]
+
+
+def test_deleting_an_account_waits_until_iam_stops_listing_it(world):
+    step = Identity(project="lab", labels={}, reads=[], writes=[])
+    stack = stack_of(world, step)
+    stack.create()
+    stack.up()
+    inventory = Gcp(world).inventory(step.scope)
+    inventory.delete(*inventory.resources())
+    assert inventory.resources() == []
+
+
+def test_an_old_cli_is_refused_with_the_cure(tmp_path):
+    program = tmp_path / "pulumi"
+    program.write_text("#!/bin/sh\necho v3.100.0\n")
+    program.chmod(0o755)
+    with pytest.raises(InvalidError, match=r"Pulumi 3\.100\.0.*Upgrade it"):
+        DetachedCli(program, lambda: None)
