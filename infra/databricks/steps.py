@@ -85,8 +85,8 @@ class PoolStep(_InWorkspace[PoolOutputs]):
         if not self._same(old, "workspace"):
             return Change.REPLACE
         fixed = ("node_type", "spot", "elastic_disk", "disk_size", "local_ssds")
-        # An edit cannot take a limit away: a field that is left out stays as it was.
-        lifted = self.max_capacity is None and old.max_capacity is not None
+        # The provider leaves a zero or no limit out of its edit, so the old value could stay.
+        lifted = any(getattr(old, f) and not getattr(self, f) for f in ("max_capacity", "min_idle"))
         return Change.UPDATE if self._same(old, *fixed) and not lifted else Change.GENERATION
 
 

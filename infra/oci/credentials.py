@@ -88,6 +88,13 @@ def _session(profile: str | None) -> Any:
 
 
 def _profile(name: str | None) -> dict[str, Any]:
+    if name and not Path(oci.config.DEFAULT_LOCATION).expanduser().is_file():
+        # The SDK would go on to OCI_CONFIG_FILE, and only the first create would fail.
+        raise AuthError(
+            f"There is no {oci.config.DEFAULT_LOCATION}, the only place where Pulumi's provider "
+            f"looks for the profile {name}. Put the file, or a link to it, there.",
+            "account",
+        )
     return oci.config.from_file(profile_name=name or oci.config.DEFAULT_PROFILE)
 
 

@@ -158,6 +158,8 @@ CLUSTER = ClusterStep(
     [
         (POOL, {"max_capacity": 9, "labels": {"a": "b"}}, Change.UPDATE),
         (POOL, {"max_capacity": None}, Change.GENERATION),
+        (POOL, {"min_idle": 2}, Change.UPDATE),
+        (POOL.model_copy(update={"min_idle": 2}), {"min_idle": 0}, Change.GENERATION),
         (POOL, {"spot": True}, Change.GENERATION),
         (POOL, {"workspace": Workspace(profile="other")}, Change.REPLACE),
         (CLUSTER, {"max_workers": 8}, Change.UPDATE),

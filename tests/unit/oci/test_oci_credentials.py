@@ -76,3 +76,11 @@ def test_missing_credentials_name_the_cure(monkeypatch):
     monkeypatch.setenv("OCI_AUTH", "Password")
     with pytest.raises(AuthError, match="Use ApiKey"):
         credentials.find("us-phoenix-1", None)
+
+
+def test_a_profile_in_a_file_that_the_provider_would_not_read_is_refused(
+    profiles, home, monkeypatch
+):
+    monkeypatch.setenv("OCI_CONFIG_FILE", str((home / ".oci/config").rename(home / "elsewhere")))
+    with pytest.raises(AuthError, match="the only place"):
+        credentials.find("us-phoenix-1", "team")
