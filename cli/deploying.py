@@ -68,16 +68,16 @@ def start(
 
 
 def deploy(
-    files: Annotated[list[Path], _SPECS],
     pool: Annotated[
         str, typer.Option("--work-pool", metavar="POOL", help="An existing Prefect work pool.")
     ],
+    files: Annotated[list[Path] | None, _SPECS] = None,
     overrides: Overrides = None,
     simulate: Simulate = False,
     as_json: Json = False,
 ) -> None:
     """Store the specs' code, and register their deployments and the reaper for Prefect workers."""
-    specs, world = _load(files, overrides), world_of(simulate)
+    specs, world = _load(files or [], overrides), world_of(simulate)
     server = _connect(world)
     from ..deployments import registration, shipping
 

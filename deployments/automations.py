@@ -43,7 +43,7 @@ def shared() -> list[AutomationCore]:
     scheduled = {"prefect.resource.id": "prefect.tag.auto-scheduled"}
     deployed = {"prefect.resource.role": "deployment"}
     silence = _trigger(
-        after={"prefect.flow-run.heartbeat"},
+        after={"prefect.flow-run.Running", "prefect.flow-run.heartbeat"},
         expect={"prefect.flow-run.*"},
         match_related=ours,
         for_each={"prefect.resource.id"},

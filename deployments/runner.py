@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,9 +37,13 @@ def run_until_stopped(deployments: Sequence[Registered], ready: Callable[[], Non
 
 
 async def _run(deployments: Sequence[Registered], ready: Callable[[], None]) -> None:
+    # It reports each wait for a slot as an aborted submission.
+    logging.getLogger("prefect.runner.state_proposer").setLevel(logging.WARNING)
     runner = Runner(
         name="ebbtide",
         query_seconds=float(os.environ.get("PREFECT_RUNNER_POLL_FREQUENCY") or _POLL_SECONDS),
+        # With more, each poll would ask again for every run that is waiting for a slot.
+        prefetch_seconds=1,
         heartbeat_seconds=HEARTBEAT_SECONDS,
         # Trainings last for hours, and with any limit enough of them would shut the reaper out.
         limit=None,

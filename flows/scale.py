@@ -16,6 +16,9 @@ from ..tasks.demands import Demand, end_runs, waiting_behind
 from ..tasks.lifecycle import choose_world
 from ..tasks.steps import as_tasks
 
+# A server turns the events of a burst into runs one by one, so the rest may still be coming.
+_LINGER_SECONDS = 8
+
 
 @flow(name="scale", flow_run_name="{name} to {min}", persist_result=False)
 def scale(
@@ -39,7 +42,7 @@ def scale(
         raise
     merged = Completed(name="Merged", message=f"The run {flow_run.get_id()} took its demand.")
     end_runs(waiting, merged)
-    while waiting := waiting_behind():
+    while waiting := waiting_behind(_LINGER_SECONDS):
         found = _apply(ledger, name, set(waiting.values()))
         end_runs(waiting, merged)
     return [asdict(scaled) for scaled in found]

@@ -1,12 +1,15 @@
 """Lets one `scale` run serve those that wait behind it, so that a burst needs one process."""
 
 import math
+import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import State
 
@@ -18,12 +21,21 @@ class Demand(NamedTuple):
     seconds: float
 
 
-def waiting_behind() -> dict[UUID, Demand]:
-    """The due runs of this deployment that differ from this one only in their demand."""
+def waiting_behind(patience: float = 0) -> dict[UUID, Demand]:
+    """The due runs that wait for this run's slot, and differ from it only in their demand."""
     context = FlowRunContext.get()
-    if context is None or context.flow_run is None or context.flow_run.deployment_id is None:
+    ours = context and context.flow_run
+    if not (context and ours and ours.state):
         return {}
-    ours = context.flow_run
+    if not ours.state.state_details.deployment_concurrency_lease_id:
+        return {}  # nothing keeps the others from starting by themselves
+    give_up = time.monotonic() + patience
+    while not (found := _due(context.client, ours)) and time.monotonic() < give_up:
+        time.sleep(1)
+    return found
+
+
+def _due(client: SyncPrefectClient, ours: FlowRun) -> dict[UUID, Demand]:
     due = FlowRunFilter.model_validate(
         {
             "deployment_id": {"any_": [ours.deployment_id]},
@@ -33,7 +45,7 @@ def waiting_behind() -> dict[UUID, Demand]:
     )
     return {
         other.id: demand
-        for other in context.client.read_flow_runs(flow_run_filter=due)
+        for other in client.read_flow_runs(flow_run_filter=due)
         if _target(other.parameters) == _target(ours.parameters)
         and (demand := _demand(other.parameters))
     }

@@ -7,10 +7,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ebbtide.spec import from_dict
 from ebbtide.tests.support import prefect_server
 from ebbtide.tests.support.deployed import PREFECT, Deployed, Server, run_of
 from ebbtide.tests.support.gated import GatedJob
-from ebbtide.tests.support.lab import until
+from ebbtide.tests.support.lab import ROOT, until
 from ebbtide.tests.support.postgres import postgres
 
 
@@ -82,6 +83,12 @@ def test_another_worker_finishes_the_run_of_one_that_dies(team, tmp_path):
     until(lambda: not second.watchdogs(), "the second watchdog to be dismissed")
 
     server.until_ended(server.run("reap/all-sim"), "Completed")
+    page = (ROOT / "docs/teams.md").read_text()
+    laptop.write("prefect.yaml", page.partition("```yaml\n")[2].partition("```")[0])
+    laptop.prefect("work-pool", "create", "ebbtide", "--type", "process")
+    laptop.prefect("--no-prompt", "deploy", "--all")
+    assert from_dict(server.deployment("train/nightly")["parameters"]["spec"]).name == "nightly"
+
     alone = {"PULUMI_CONFIG_PASSPHRASE": None}
     checks = laptop.ebbtide("doctor", "--json", env=alone, code=1).json["checks"]
     assert [check["subject"] for check in checks if check["status"] == "failed"] == ["passphrase"]

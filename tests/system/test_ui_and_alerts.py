@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from prefect.utilities.schema_tools import hydrate
 
 from ebbtide.infra.daemon import direct
 from ebbtide.spec import from_dict, load
@@ -48,7 +49,7 @@ def page(lab):
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=[closed, "--no-proxy-server"]
         )
-        page = browser.new_page(viewport={"width": 1100, "height": 900})
+        page = browser.new_page(viewport={"width": 1100, "height": 1200})
         page.set_default_timeout(PATIENCE)
         page.goto(f"{ui}/v2/login")
         page.get_by_role("textbox").fill(Path(lab.facts["password_file"]).read_text())
@@ -79,8 +80,10 @@ def photograph(lab, page, name):
 def test_a_field_changed_in_the_run_form_reaches_the_job(lab, page):
     open_form(lab, page, "train/finetune-sim")
     expect(page.get_by_text("The GPU model and its count")).to_be_visible()
+    envs = page.locator(".cm-content", has_text="EPOCHS")
+    envs.wait_for()
     photograph(lab, page, "run-form.png")
-    page.locator(".cm-content", has_text="EPOCHS").fill('{"EPOCHS": "3", "LR": "3e-4"}')
+    envs.fill('{"EPOCHS": "3", "LR": "3e-4"}')
     page.get_by_role("spinbutton", name="disk_size").fill("300")
     flow_run = submit(page)["id"]
     lab.server.until_ended(flow_run, "Completed")
@@ -102,12 +105,13 @@ def test_a_field_changed_in_the_run_form_reaches_the_job(lab, page):
 def test_an_untouched_form_submits_the_files_spec_on_every_cloud(lab, page, title):
     page.route("**/create_flow_run", lambda route: route.abort())
     open_form(lab, page, title)
-    with page.expect_request("**/create_flow_run") as sent:
+    with page.expect_event("requestfailed", lambda sent: "create_flow_run" in sent.url) as sent:
         page.get_by_role("button", name="Submit").click()
     page.goto("about:blank")
     page.unroute("**/create_flow_run")
     file = PIPELINE if title.startswith("pipeline") else lab.project / "actors.yaml"
-    assert from_dict(sent.value.post_data_json["parameters"]["spec"]) == load(file)
+    submitted = hydrate(sent.value.post_data_json["parameters"])  # as the server does
+    assert from_dict(submitted["spec"]) == load(file)
 
 
 def test_cancel_leaves_nothing_even_if_the_teardown_outlasts_prefects_patience(lab, page):
@@ -116,8 +120,9 @@ def test_cancel_leaves_nothing_even_if_the_teardown_outlasts_prefects_patience(l
     run = run_of(lab, flow_run)
     lab.sim.fault("slow-delete", seconds=40, times=1)
     page.goto(f"{lab.facts['ui']}/v2/runs/flow-run/{flow_run}")
-    page.get_by_role("button", name="Cancel").click()
-    page.get_by_role("alertdialog").get_by_role("button", name=re.compile("Confirm")).click()
+    page.get_by_role("main").locator("button[aria-haspopup=menu]").first.click()
+    page.get_by_role("menuitem", name="Cancel").click()
+    page.get_by_role("button", name="Cancel Flow Run").click()
     lab.server.until_ended(flow_run, "Cancelled")
     until(lambda: not left_by(lab, run) and not lab.watchdogs(), "the teardown", every=1)
 
