@@ -49,8 +49,8 @@ class Gke(Plugin):
     def refusal(self, kind: str, resource: Resource) -> CloudError:
         project = base.project_of(resource)
         if kind == "stockout":
-            why = words.stockout(project, resource.location).text
-            return CloudError(f"Error waiting for creating GKE NodePool: [GCE_STOCKOUT]: {why}")
+            # The provider drops the operation's own error once the pool exists.
+            return CloudError(f'NodePool {resource.name} was created in the error state "ERROR"')
         if kind == "quota":
             text = 'Insufficient regional quota to satisfy request: resource "CPUS".'
             return words.GoogleError(text, 403, "forbidden")

@@ -14,11 +14,8 @@ import pytest
 from ebbtide.infra.daemon import direct
 from ebbtide.tests.cluster.kubectl import Kubectl
 from ebbtide.tests.support import saved_models, terraform
-from ebbtide.tests.support.cluster import cluster  # noqa: F401
 from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.serving import Served, editions, write_spec
-
-# ruff: noqa: F811
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -52,7 +49,7 @@ def inputs(lab, kind):
 
 def events(lab, run):
     """The payloads of the run's events that the Prefect server holds, by name."""
-    wanted = {"resource": {"id": [f"ebbtide.run.{run['id']}"]}}
+    wanted = {"resource": {"id": [f"ebbtide.simulated.run.{run['id']}"]}}
     login = base64.b64encode(lab.env["PREFECT_API_AUTH_STRING"].encode()).decode()
     request = urllib.request.Request(
         f"{lab.env['PREFECT_API_URL']}/events/filter",
@@ -116,7 +113,7 @@ def test_the_kubeconfig_holds_no_token_and_opens_the_cluster(gke, tmp_path):
     (tmp_path / "provider").write_text(stored)
     kubectl = Kubectl(tmp_path / "provider", gke.kubectl.namespace)
     assert kubectl("get", "hpa", env=gke.lab.env | {"EBBTIDE_PYTHON": sys.executable})
-    with pytest.raises(AssertionError, match="logged in"):
+    with pytest.raises(AssertionError, match="Unauthorized"):
         kubectl("get", "hpa", "--token=stale", env=gke.lab.env | {"EBBTIDE_PYTHON": sys.executable})
 
 
