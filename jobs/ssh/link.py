@@ -16,7 +16,8 @@ from .crew import check_abort
 
 T = TypeVar("T")
 _loop_lock = threading.Lock()
-# AES-GCM is the one that runs in hardware here, several times faster than the default.
+_WINDOW = 4 * CHUNK
+# AES-GCM runs in hardware, several times faster than the default.
 _CIPHERS = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
 
 
@@ -63,7 +64,7 @@ class Link:
     def start(self, command: str, **options: Any) -> "asyncssh.SSHClientProcess[bytes]":
         async def start() -> "asyncssh.SSHClientProcess[bytes]":
             return await self._connection.create_process(
-                command, encoding=None, window=8 * CHUNK, max_pktsize=CHUNK // 8, **options
+                command, encoding=None, window=_WINDOW, max_pktsize=CHUNK // 8, **options
             )
 
         return wait(start())
@@ -126,7 +127,7 @@ class Channel:
 
 class _Streams(io.RawIOBase):
     def __init__(self, process: "asyncssh.SSHClientProcess[bytes]") -> None:
-        self._process = process
+        self._process, self._unread = process, memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -135,19 +136,17 @@ class _Streams(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        # Not as the future's result: futures form cycles, which would hold on to many chunks.
-        box: list[bytes] = []
-        wait(self._receive(len(buffer), box))
-        data = box.pop()
-        buffer[: len(data)] = data
-        return len(data)
+        if not self._unread:
+            # All that has come, since asyncssh reopens its whole window after any read: with
+            # small reads, a sender faster than our disk would fill the memory.
+            self._unread = memoryview(wait(self._process.stdout.read(4 * _WINDOW)))
+        size = min(len(buffer), len(self._unread))
+        buffer[:size], self._unread = self._unread[:size], self._unread[size:]
+        return size
 
     def write(self, buffer: Any) -> int:
         wait(self._send(bytes(buffer)))
         return len(buffer)
-
-    async def _receive(self, size: int, box: list[bytes]) -> None:
-        box.append(await self._process.stdout.read(size))
 
     async def _send(self, data: bytes) -> None:
         await self._process.stdin.drain()

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from ...infra.cloud import MachineCloud
 from ...infra.errors import CloudError
 from ...infra.fleet import Fate, Fleet
+from ...spec.faults import SpecError
 from ..runner import (
     CollectError,
     Context,
@@ -20,11 +21,12 @@ from ..runner import (
     UnusableError,
 )
 from ..storage import StorageError, outputs_location
+from ..supervisor.archive import ArchiveError
 from .crew import Crew
 from .definition import spec_of
 from .machine import GoneError
 from .member import Member
-from .transfers import packed_workdir
+from .transfers import pack, packed_workdir
 from .verdict import Record, decide
 
 # Nodes that only wait often fail as rank 0 closes down, a moment before it exits well.
@@ -41,7 +43,11 @@ class SshRunner(Runner):
 
     def connect(self) -> None:
         self._assemble()
-        self._prepare(Member.connect)
+        with Crew(self.context.pause) as crew:
+            if not all(member.record.staged for member in self._members):
+                crew.spawn(self._pack_while_booting)
+            self._prepare(Member.connect)
+            crew.join()
 
     def stage(self) -> None:
         self._prepare(Member.stage)
@@ -135,6 +141,10 @@ class SshRunner(Runner):
         for member in members:
             if not self._fleet.elastic:
                 member.group = [each.record.node for each in members]
+
+    def _pack_while_booting(self) -> None:
+        with contextlib.suppress(SpecError, ArchiveError, OSError):  # `stage` tries again, and says
+            pack(self.context)
 
     def _prepare(self, step: Callable[[Member], None]) -> None:
         self._on_each(partial(self._try, step), self._members)

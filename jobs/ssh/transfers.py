@@ -26,13 +26,18 @@ def packed_workdir(context: Context) -> Path:
     return context.folder / "workdir.tar"
 
 
-def send_code(context: Context, machine: Machine) -> None:
-    spec, packed = spec_of(context), packed_workdir(context)
+def pack(context: Context) -> Path:
+    packed = packed_workdir(context)
     with _packing:
         if not packed.exists():
-            upload = scan(spec, context.world, context.secrets())
+            upload = scan(spec_of(context), context.world, context.secrets())
             with places.replacing(packed) as draft, draft.open("wb", archive.CHUNK) as file:
                 upload.write(file)
+    return packed
+
+
+def send_code(context: Context, machine: Machine) -> None:
+    spec, packed = spec_of(context), pack(context)
     inputs = []
     for name, path in spec.inputs.items():
         if not is_url(path):

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import tracemalloc
 
 import psutil
 import pytest
@@ -10,7 +11,8 @@ import pytest
 from ebbtide.infra import tools
 from ebbtide.infra.fleet import Fate
 from ebbtide.jobs.runner import CollectError, JobError, Limit, PreemptedError, UnusableError
-from ebbtide.tests.support.sshd import until
+from ebbtide.jobs.ssh.link import Link
+from ebbtide.tests.support.sshd import KEY, until
 
 ODD_NAMES = ["a b", 'it\'s "q"', "é漢", "-rf", "$(id)", "new\nline", "x" * 200, "back\\slash"]
 WAIT = "until [ -e go ]; do sleep 0.05; done"
@@ -287,3 +289,21 @@ def test_a_success_whose_outputs_went_with_the_machine_is_not_passed_off_as_one(
 
     with pytest.raises(CollectError, match="preempted"):
         run.runner.collect()
+
+
+def test_a_download_to_a_slow_disk_takes_bounded_memory(site):
+    link = Link(("127.0.0.1", site.boot().port), "user", KEY.export_private_key().decode(), [])
+    received = 0
+    tracemalloc.start()
+    try:
+        with link.command("head -c 200000000 /dev/zero") as channel:
+            while chunk := channel.source.read(1 << 20):
+                received += len(chunk)
+                time.sleep(0.03)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+        link.close()
+
+    assert received == 200_000_000
+    assert peak < 60_000_000
