@@ -67,7 +67,11 @@ async def serve(home: Path, listener: socket.socket, url: str) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    activity = Activity(create_app())
+    from .patience import Patience
+
+    app = create_app()
+    app.add_middleware(Patience)  # on the app itself, which automations call with no socket
+    activity = Activity(app)
     config = uvicorn.Config(activity, log_level="warning", timeout_graceful_shutdown=3)
     server = uvicorn.Server(config)
     serving = asyncio.create_task(server.serve([listener]))
