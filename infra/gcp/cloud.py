@@ -14,7 +14,7 @@ from ..errors import CapacityError, InvalidError
 from ..fleet import Fleet
 from ..inventory import Inventory
 from ..ssh_sources import ssh_sources
-from ..step import Builder, Scope
+from ..step import Builder, Change, Scope
 from . import families, quotas
 from .api import GcpApi, relative
 from .errors import RULES
@@ -140,14 +140,19 @@ class Gcp(MachineCloud):
         if old and GcpFleet(self.api, old).missing():
             builder.remove(Machines.kind)
         shared = machines.model_dump(include={"project", "labels", "zone", "count"})
-        disks = builder.apply(Disks(**shared, **machines.boot.model_dump()))
+        wanted = first = Disks(**shared, **machines.boot.model_dump())
+        if old_disks and wanted.change_from(old_disks.step) is Change.RESTART:
+            # A disk never shrinks again, so a stockout of the machine must find it as it was.
+            first = wanted.model_copy(update={"size": old_disks.step.size})
+        disks = builder.apply(first)
         stop_after = _stop_after(request)
         if old and stop_after and old.step.stop_after:
             stop_after = max(stop_after, old.step.stop_after)  # a change would replace the machine
         update = {"boot": disks, "delete_at": None, "stop_after": stop_after}
         builder.apply(machines.model_copy(update=update))
-        if old and (placed := builder.find(Machines)):
-            grown = bool(old_disks and old_disks.step.size != machines.boot.size)
+        if grown := first != wanted:
+            builder.apply(wanted)
+        if (old or grown) and (placed := builder.find(Machines)):
             fleet = GcpFleet(self.api, placed)
             builder.perform("wake", lambda _: fleet.wake(until=request.deadline, restart=grown))
 

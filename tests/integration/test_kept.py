@@ -28,6 +28,11 @@ def instance(lab):
     return found["inputs"]
 
 
+def disk_size(lab):
+    (found,) = (r for r in lab.left() if r["type"].endswith(":Disk"))
+    return found["inputs"]["size"]
+
+
 @pytest.fixture(scope="module")
 def lab(shared_lab):
     job = job_on(shared_lab, machine(8))
@@ -45,20 +50,21 @@ def test_the_cloud_stops_it_at_its_deadline_and_its_disk_is_its_own(lab):
     assert validate(lab.left()) == []
 
 
-def test_a_stockout_in_a_resize_leaves_the_old_size(lab):
-    spec = job_on(lab, machine(32)).spec
+def test_a_stockout_in_a_resize_leaves_the_old_sizes(lab):
+    disk = disk_size(lab)
+    spec = job_on(lab, machine(32, f", disk_size: {disk + 10}")).spec
     changes = {
         step["step"]: step["change"] for step in lab.ebbtide("plan", spec, "--json").json["steps"]
     }
     assert changes == {
         "network": "unchanged",
-        "disks": "unchanged",
+        "disks": "restart, with the disk intact",
         "machine": "restart, with the disk intact",
     }
     lab.sim.fault("stockout", times=1)
     summary = lab.ebbtide("run", spec, "--json", code=3).json
     assert (summary["cleanup"], len(summary["attempts"])) == ("kept", 1)
-    assert instance(lab)["machineType"] == "n2-standard-8"
+    assert (instance(lab)["machineType"], disk_size(lab)) == ("n2-standard-8", disk)
 
 
 def test_a_resize_keeps_the_files_and_skips_setup(lab):
@@ -95,6 +101,7 @@ def test_new_gpus_make_a_new_machine_on_the_old_disk(lab):
     run = lab.ebbtide("run", spec, "--set", "run=echo got $(cat buffer); nvidia-smi -L")
     assert "got 42" in run.stdout
     assert "T4" in run.stdout
+    assert disk_size(lab) == 300
 
 
 def test_it_is_reaped_when_keep_for_ends_but_never_under_a_live_run(lab):
