@@ -27,6 +27,7 @@ from .world import World
 T = TypeVar("T")
 
 _PROJECT = "name: ebbtide\nruntime: python\n"
+_LOCKED = ("currently locked", "update is currently in progress")
 _LOCK_HOLDER = re.compile(r"created by \S*@(?P<host>\S+) \(pid \d+\) at (?P<time>\S+)")
 _importing = threading.Lock()
 
@@ -99,7 +100,6 @@ class Stack:
                 keys = map(_key, failure.urns)
                 self.unanswered = [key for key in keys if not key[0].startswith("pulumi:")]
             raise error from None
-        self._lock_marker.unlink(missing_ok=True)  # the next lock is another, with its own wait
         return self._step.outputs.model_validate(outputs)
 
     def preview(self) -> list[tuple[str, Key]]:
@@ -199,7 +199,7 @@ class Stack:
         """The CLI's output, or None if it failed with the words in `unless`."""
         command = [*arguments, "--stack", self.name]
         try:
-            return self._unlocked(lambda: self._run(command))
+            return self._unlocked(lambda: self._run(command), locks=arguments[0] == "destroy")
         except CliError as failure:
             if unless and unless in str(failure):
                 return None
@@ -208,13 +208,18 @@ class Stack:
     def _run(self, command: list[str]) -> str:
         return self._cli.run(command, str(self._folder), self._environment).stdout
 
-    def _unlocked(self, operation: Callable[[], T]) -> T:
+    def _unlocked(self, operation: Callable[[], T], *, locks: bool = True) -> T:
+        """Only an operation that `locks` shows, by getting through, that an old lock is gone."""
+        text = ""
         try:
             return operation()
         except CliError as failure:
-            text = str(failure)
-            if "currently locked" not in text and "update is currently in progress" not in text:
+            if not any(words in str(failure) for words in _LOCKED):
                 raise
+            text = str(failure)
+        finally:
+            if locks and not text:
+                self._lock_marker.unlink(missing_ok=True)
         self._outwait()
         if (wait := seconds_until_stale(text, self._first_met_lock(), self._step.timeout)) > 0:
             raise LockedError(f"{text}\nThe lock is broken in {wait:.0f} s, if it is still there.")

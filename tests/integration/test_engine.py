@@ -63,6 +63,17 @@ def test_deleting_an_account_waits_until_iam_stops_listing_it(world):
     assert inventory.resources() == []
 
 
+def test_a_lock_that_has_gone_does_not_shorten_the_wait_for_the_next(world):
+    stack = stack_of(world, Identity(project="lab", labels={}, reads=[], writes=[]))
+    stack.create()
+    met = world.folder("stacks", NAME) / "locked"
+    met.touch()
+    stack.mend(print)  # an export works under a lock, so it shows nothing
+    assert met.exists()
+    stack.destroy(keep_stack=True)
+    assert not met.exists()
+
+
 def test_an_old_cli_is_refused_with_the_cure(tmp_path):
     program = tmp_path / "pulumi"
     program.write_text("#!/bin/sh\necho v3.100.0\n")
