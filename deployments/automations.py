@@ -95,11 +95,14 @@ def _running(
 ) -> AutomationCore:
     # A rehearsal may follow real events, but a rehearsal's events start nothing real.
     match = {} if simulate else {"prefect.resource.id": "!ebbtide.simulated.*"}
+    action = RunDeployment(
+        source="selected", deployment_id=deployment, parameters=parameters, job_variables=None
+    )
     return AutomationCore(
         name=name,
         tags=[TAG],
         trigger=_trigger(expect=set(events), match=match),
-        actions=[RunDeployment(source="selected", deployment_id=deployment, parameters=parameters)],
+        actions=[action],
         owner_resource=f"prefect.deployment.{deployment}",
     )
 
@@ -107,7 +110,7 @@ def _running(
 def _changing(
     what: str, trigger: EventTrigger, state: StateType, name: str, message: str
 ) -> AutomationCore:
-    action = ChangeFlowRunState(state=state, name=name, message=message)
+    action = ChangeFlowRunState(state=state, name=name, message=message, force=False)
     return AutomationCore(name=f"ebbtide: {what}", tags=[TAG], trigger=trigger, actions=[action])
 
 

@@ -32,6 +32,8 @@ def _arrange(fields: dict[str, Schema]) -> None:
     for position, key in enumerate(sorted(fields, key=rank)):
         # The key as the file has it, which is also what `overrides` and the errors call it.
         fields[key] |= {"position": position, "title": key}
+        if key == "envs":  # the model turns a bare 3 into text, so the server need not refuse it
+            fields[key]["additionalProperties"] = {"type": ["string", "number", "boolean"]}
         for choice in fields[key].get("anyOf", []):
             if title := _TABS.get(choice.get("type")):
                 choice["title"] = title

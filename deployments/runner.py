@@ -50,6 +50,7 @@ async def _run(deployments: Sequence[Registered], ready: Callable[[], None]) -> 
         pause_on_shutdown=False,
     )
     for found in deployments:
-        await runner.aadd_deployment(_Standing(name=found.definition.name, id=found.id))
+        name, flow_name = found.definition.name, found.definition.flow.name
+        await runner.aadd_deployment(_Standing(name=name, flow_name=flow_name, id=found.id))
     ready()
     await runner.start()

@@ -7,11 +7,10 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
-from prefect.states import State
 
 from ..spec.units import Duration
 
@@ -25,17 +24,17 @@ def waiting_behind(patience: float = 0) -> dict[UUID, Demand]:
     """The due runs that wait for this run's slot, and differ from it only in their demand."""
     context = FlowRunContext.get()
     ours = context and context.flow_run
-    if not (context and ours and ours.state):
+    if not (ours and ours.state):
         return {}
     if not ours.state.state_details.deployment_concurrency_lease_id:
         return {}  # nothing keeps the others from starting by themselves
     give_up = time.monotonic() + patience
-    while not (found := _due(context.client, ours)) and time.monotonic() < give_up:
+    while not (found := _due(ours)) and time.monotonic() < give_up:
         time.sleep(1)
     return found
 
 
-def _due(client: SyncPrefectClient, ours: FlowRun) -> dict[UUID, Demand]:
+def _due(ours: FlowRun) -> dict[UUID, Demand]:
     due = FlowRunFilter.model_validate(
         {
             "deployment_id": {"any_": [ours.deployment_id]},
@@ -45,17 +44,15 @@ def _due(client: SyncPrefectClient, ours: FlowRun) -> dict[UUID, Demand]:
     )
     return {
         other.id: demand
-        for other in client.read_flow_runs(flow_run_filter=due)
+        for other in get_client(sync_client=True).read_flow_runs(flow_run_filter=due)
         if _target(other.parameters) == _target(ours.parameters)
         and (demand := _demand(other.parameters))
     }
 
 
 def end_runs(flow_runs: Iterable[UUID], state: State[Any]) -> None:
-    context = FlowRunContext.get()
-    assert context
     for flow_run in flow_runs:
-        context.client.set_flow_run_state(flow_run, state.fresh_copy(), force=True)
+        get_client(sync_client=True).set_flow_run_state(flow_run, state.fresh_copy(), force=True)
 
 
 def _target(parameters: dict[str, Any]) -> tuple[Any, Any]:

@@ -2,6 +2,7 @@
 
 from itertools import takewhile
 
+from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
 
 REVIVED = "AwaitingResume"
@@ -12,7 +13,7 @@ def is_revived() -> bool:
     context = FlowRunContext.get()
     if context is None or context.flow_run is None:
         return False
-    states = context.client.read_flow_run_states(context.flow_run.id)
+    states = get_client(sync_client=True).read_flow_run_states(context.flow_run.id)
     newest_first = sorted(states, key=lambda state: state.timestamp, reverse=True)
     this_go = takewhile(lambda state: not state.is_final(), newest_first)
     return any(state.name == REVIVED for state in this_go)

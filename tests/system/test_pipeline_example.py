@@ -6,13 +6,11 @@ import sys
 
 import pytest
 
-from ebbtide.tests.support.cluster import cluster  # noqa: F401
-
 pytestmark = pytest.mark.xdist_group("cluster")
 
 
 @pytest.mark.timeout(1800)
-def test_the_example_pipeline_ends_with_a_right_prediction(lab, cluster):  # noqa: F811
+def test_the_example_pipeline_ends_with_a_right_prediction(lab, cluster):
     env = {"EBBTIDE_SIM_KUBECONFIG": str(cluster.kubeconfig)}
     demo = lab.start("-m", "ebbtide.tests.cluster.demo_pipeline", program=[sys.executable], env=env)
     shown = demo.wait(0, timeout=1500).text
