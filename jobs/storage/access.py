@@ -19,6 +19,7 @@ _CHECKSUMS = {
     "x86_64": ("amd64", "231841f8d8029ae6cfca932b601b3b50d0e2c3c2cb9da3166293f1c3eae7d79c"),
     "aarch64": ("arm64", "a03de8f700fcda7a1aef6b568f88d44218b698fb4e1637596c024d341bb24124"),
 }
+_GOOGLE_KEYS = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
 _CURES = {
     "s3": "Check the URL, s3.endpoint, and that secrets lists AWS_ACCESS_KEY_ID and "
     "AWS_SECRET_ACCESS_KEY of an account that may use the bucket.",
@@ -60,7 +61,7 @@ def address(
         if options["provider"] != "AWS" or not worker:
             variables["AWS_EC2_METADATA_DISABLED"] = "true"
     elif scheme == "gs":
-        options = _gcs(secrets)
+        options = _gcs(secrets, worker)
     else:
         options, path = _oci(url, spec, worker)
     if stand_in and stand_in.folder:
@@ -105,12 +106,18 @@ def _s3(
     }
 
 
-def _gcs(secrets: Mapping[str, str]) -> dict[str, str]:
-    key = secrets.get("GOOGLE_CREDENTIALS", "")
+def _gcs(secrets: Mapping[str, str], worker: bool) -> dict[str, str]:
+    key, token = secrets.get("GOOGLE_CREDENTIALS", ""), ""
+    if worker and not key:
+        # Pulumi honours these, in this order. By itself rclone knows only the default credentials.
+        token = os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN", "")
+        key = "" if token else next(filter(None, map(os.environ.get, _GOOGLE_KEYS)), "")
+    is_json = key.lstrip().startswith("{")
     return {
         "type": "google cloud storage",
-        "env_auth": "false" if key else "true",
-        "service_account_credentials": key,
+        "env_auth": "false" if key or token else "true",
+        "access_token": token,
+        "service_account_credentials" if is_json else "service_account_file": key,
         # Otherwise each object is sent with an ACL, which a uniform-access bucket refuses.
         "bucket_policy_only": "true",
     }

@@ -34,6 +34,18 @@ def test_google_storage_takes_a_declared_key_or_else_the_machines_identity():
     assert options("gs://b", False, GOOGLE_CREDENTIALS="{}")["service_account_credentials"] == "{}"
 
 
+def test_only_the_worker_uses_the_google_variables_that_pulumi_does(monkeypatch):
+    monkeypatch.delenv("GOOGLE_OAUTH_ACCESS_TOKEN", raising=False)
+    monkeypatch.setenv("GOOGLE_CREDENTIALS", "/the-workers.json")
+    assert options("gs://b", worker=True)["service_account_file"] == "/the-workers.json"
+
+    monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", "the-workers")
+    found = options("gs://b", worker=True)
+
+    assert (found["access_token"], found["env_auth"]) == ("the-workers", "false")
+    assert "the-workers" not in str(options("gs://b", worker=False))
+
+
 def test_object_storage_takes_its_namespace_from_the_url_and_its_region_from_the_spec():
     found = options("oci://b@space/runs/", worker=False)
 
