@@ -9,6 +9,7 @@ import pulumi_gcp as gcp
 
 from . import families
 from .inventory import as_description
+from .startup import startup_script
 from .steps import USER, Disks, Identity, Machines, Network, NewDisk
 
 _SUBNET_RANGE = "10.213.0.0/20"
@@ -147,10 +148,11 @@ class MachinesComponent(GcpComponent):
         self.register_outputs({"names": self.names})
 
     def _add(self, name: str, rank: int, step: Machines) -> "gcp.compute.Instance":
+        public = gcp.compute.InstanceNetworkInterfaceAccessConfigArgs(network_tier="PREMIUM")
         interface = gcp.compute.InstanceNetworkInterfaceArgs(
             subnetwork=step.subnet,
             nic_type=families.nic_type(step.machine_type),
-            access_configs=None if step.private else [{"network_tier": "PREMIUM"}],
+            access_configs=None if step.private else [public],
         )
         gpus, identity = None, None
         if step.attached_gpu:
@@ -193,8 +195,10 @@ def _boot_disk(step: Machines, rank: int) -> "gcp.compute.InstanceBootDiskArgs":
 def _scheduling(step: Machines) -> "gcp.compute.InstanceSchedulingArgs":
     ends = step.spot or step.delete_at or step.stop_after
     action = ("STOP" if step.kept else "DELETE") if ends else None
-    delete_at = step.delete_at and datetime.fromtimestamp(step.delete_at, UTC)
+    delete_at = datetime.fromtimestamp(step.delete_at, UTC) if step.delete_at else None
     discards = action == "STOP" and step.stop_after and families.has_local_ssd(step.machine_type)
+    duration = gcp.compute.InstanceSchedulingMaxRunDurationArgs(seconds=step.stop_after or 0)
+    discard = gcp.compute.InstanceSchedulingOnInstanceStopActionArgs(discard_local_ssd=True)
     return gcp.compute.InstanceSchedulingArgs(
         # GPUs cannot migrate. E2 refuses TERMINATE unless it is spot.
         on_host_maintenance="TERMINATE" if step.has_gpus or step.spot else "MIGRATE",
@@ -203,8 +207,8 @@ def _scheduling(step: Machines) -> "gcp.compute.InstanceSchedulingArgs":
         automatic_restart=False,
         instance_termination_action=action,
         termination_time=delete_at.strftime("%Y-%m-%dT%H:%M:%SZ") if delete_at else None,
-        max_run_duration={"seconds": step.stop_after} if step.stop_after else None,
-        on_instance_stop_action={"discard_local_ssd": True} if discards else None,
+        max_run_duration=duration if step.stop_after else None,
+        on_instance_stop_action=discard if discards else None,
     )
 
 
@@ -218,17 +222,7 @@ def _metadata(step: Machines) -> dict[str, str]:
     }
     if step.has_gpus:
         metadata["install-nvidia-driver"] = "True"
-    return metadata | {"startup-script": _startup_script(step.startup_script)}
-
-
-def _startup_script(own: str | None) -> str:
-    lines = [
-        "#!/bin/bash",
-        # Otherwise logind empties the user's /dev/shm when SSH drops, which kills data loaders.
-        f"mkdir -p /var/lib/systemd/linger && touch /var/lib/systemd/linger/{USER}",
-    ]
-    if own:
-        end = f"END_{hashlib.sha256(own.encode()).hexdigest()[:16]}"
-        script = "/var/lib/ebbtide-startup"
-        lines += [f"cat > {script} <<'{end}'", own, end, f"chmod 700 {script}", script]
-    return "\n".join(lines) + "\n"
+    script = startup_script(
+        step.startup_script, has_gpus=step.has_gpus, attached_gpu=step.attached_gpu
+    )
+    return metadata | {"startup-script": script}

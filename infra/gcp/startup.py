@@ -1,0 +1,52 @@
+"""What a machine does as root at every boot."""
+
+import hashlib
+
+from .steps import USER
+
+# NVIDIA's open kernel module drives Turing and later.
+_BEFORE_TURING = ("nvidia-tesla-v100", "nvidia-tesla-p4")
+
+_LINGER = f"""\
+# Otherwise logind empties the user's /dev/shm when SSH drops, which kills data loaders.
+mkdir -p /var/lib/systemd/linger && touch /var/lib/systemd/linger/{USER}
+"""
+
+HELD_PACKAGES = 'Unattended-Upgrade::Package-Blacklist { ".*nvidia"; "linux-"; };'
+_HOLD_DRIVER = f"""\
+# An unattended upgrade parts the driver's libraries from its module, and the GPUs are gone.
+if [ -d /etc/apt/apt.conf.d ]; then
+  echo '{HELD_PACKAGES}' > /etc/apt/apt.conf.d/60ebbtide
+fi
+"""
+
+CLOSED_MODULE = """\
+# Ubuntu's GPU images come with the open kernel module, which cannot drive this GPU.
+mapfile -t open < <(
+  dpkg-query -W -f '${db:Status-Status} ${Package}\\n' 'linux-modules-nvidia-*-open-*' 2>/dev/null |
+    sed -n 's/^installed //p'
+)
+get() { DEBIAN_FRONTEND=noninteractive apt-get -y -o DPkg::Lock::Timeout=300 "$@"; }
+for package in "${open[@]}"; do
+  if [[ $package == *-"$(uname -r)" ]]; then
+    closed=${package/-open-/-}
+    # The image's own package lists come first, as they match its libraries.
+    { get install "$closed" || { get update; get install "$closed"; }; } &&
+      get remove "${open[@]}" && depmod -a && modprobe nvidia && nvidia-smi -L
+  fi
+done
+"""
+
+
+def startup_script(own: str | None, *, has_gpus: bool, attached_gpu: str | None) -> str:
+    """`own` is the user's script. It comes last, so that its exit code is the whole's."""
+    script = "#!/bin/bash\n" + _LINGER
+    if has_gpus:
+        script += _HOLD_DRIVER
+    if attached_gpu in _BEFORE_TURING:
+        script += CLOSED_MODULE
+    if own:
+        end = f"END_{hashlib.sha256(own.encode()).hexdigest()[:16]}"
+        file = "/var/lib/ebbtide-startup"
+        script += f"cat > {file} <<'{end}'\n{own}\n{end}\nchmod 700 {file}\n{file}\n"
+    return script
