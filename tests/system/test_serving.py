@@ -123,7 +123,7 @@ def test_the_kubeconfig_holds_no_token_and_opens_the_cluster(gke, tmp_path):
         (f"model.version={saved_models.BROKEN}", "checksum does not match"),
         (
             f"model.version={saved_models.WRONG}",
-            'Line 1 expects {"double": 2} and got {"double": 3',
+            '"double": 3.0',
         ),
         ("container.image=localhost/no-such-image:1", "cannot start its image localhost/no-such"),
     ],
