@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 from uuid import UUID
@@ -52,5 +53,8 @@ async def _run(deployments: Sequence[Registered], ready: Callable[[], None]) -> 
     for found in deployments:
         name, flow_name = found.definition.name, found.definition.flow.name
         await runner.aadd_deployment(_Standing(name=name, flow_name=flow_name, id=found.id))
+    # Left to asyncio, Ctrl-C kills the flows outright, and a killed run is resumed, not cancelled.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, runner.handle_sigterm)
     ready()
     await runner.start()

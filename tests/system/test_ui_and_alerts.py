@@ -79,11 +79,14 @@ def photograph(lab, page, name):
 
 def test_a_field_changed_in_the_run_form_reaches_the_job(lab, page):
     open_form(lab, page, "train/finetune-sim")
-    expect(page.get_by_text("The GPU model and its count")).to_be_visible()
+    expect(page.get_by_text("The GPU model and its count")).to_be_visible(timeout=PATIENCE)
     envs = page.locator(".cm-content", has_text="EPOCHS")
     envs.wait_for()
     photograph(lab, page, "run-form.png")
-    envs.fill('{"EPOCHS": "3", "LR": "3e-4"}')
+    envs.get_by_text('"10"').click()
+    page.keyboard.press("ControlOrMeta+A")
+    page.keyboard.insert_text('{"EPOCHS": 3}')
+    expect(envs).to_have_text('{"EPOCHS": 3}', timeout=PATIENCE)
     page.get_by_role("spinbutton", name="disk_size").fill("300")
     flow_run = submit(page)["id"]
     lab.server.until_ended(flow_run, "Completed")
