@@ -1,7 +1,7 @@
 # Needs only Python 3.11 or later, make and git. Everything else is installed into .venv or a cache.
 PYTHON ?= python3
 BIN := .venv/bin
-JOBS ?= 2
+JOBS ?= 4
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadgroup --durations=15
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 

@@ -48,7 +48,7 @@ class Daemon:
 
     def stop(self) -> bool:
         running = self.endpoints()
-        process = running and find_process(running["pid"], self.module)
+        process = find_process(running["pid"], self.module) if running else None
         if process:
             end_process(process)
         return bool(process)

@@ -54,8 +54,10 @@ def spend_by(ledger: Ledger, by: str, since: float) -> tuple[list[Spend], set[st
     )
     groups: dict[str, Spend] = defaultdict(lambda: Spend(""))
     clouds: set[str] = set()
-    for *columns, name, labels in ledger.db.rows(query):
-        row = ChargeRow(*columns)
+    for found in ledger.db.rows(query):
+        columns = found._asdict()
+        name, labels = columns.pop("name"), columns.pop("labels")
+        row = ChargeRow(**columns)
         built_in = {"run": row.run_id, "name": name, "cloud": row.cloud}
         group = built_in.get(by) or labels.get(by.removeprefix("label:"), "")
         spend, hours = groups[group], machine_hours(row, now, since)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
+from sqlalchemy import event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from ..spec.faults import SpecError
@@ -25,7 +26,7 @@ class Database:
         self._sqlite = address.get_backend_name() == "sqlite"
         if self._sqlite:
             self._engine = sql.create_engine(address, connect_args={"timeout": 120})
-            sql.event.listen(self._engine, "connect", _prepare_sqlite)
+            event.listen(self._engine, "connect", _prepare_sqlite)
         else:
             self._engine = sql.create_engine(address, pool_pre_ping=True)
         self._migrate()
@@ -58,7 +59,7 @@ class Database:
 
     def _migrate(self) -> None:
         # Importing Alembic takes longer than the whole of `status`, so it waits until needed.
-        with contextlib.suppress(sql.exc.OperationalError, sql.exc.ProgrammingError):
+        with contextlib.suppress(exc.OperationalError, exc.ProgrammingError):
             if self.rows(sql.text("select version_num from alembic_version")) == [
                 (schema.REVISION,)
             ]:
@@ -87,7 +88,7 @@ def connect(url: str) -> Database:
         return Database(url)
     except ModuleNotFoundError as error:
         raise SpecError(f"The ledger needs {error.name}: install ebbtide[postgres].") from error
-    except (sql.exc.DBAPIError, sql.exc.ArgumentError) as error:
+    except (exc.DBAPIError, exc.ArgumentError) as error:
         cause = getattr(error, "orig", error)
         raise SpecError(f"Cannot open the ledger: {cause}") from error
 

@@ -34,7 +34,7 @@ class Forecast:
         change = change_to(self._steps, row, step) if row else None
         if row and any(earlier.change is Change.REPLACE for earlier in self.foreseen):
             change = Change.REPLACE
-        self.foreseen.append(Foreseen(step, row, change))
+        self._note(Foreseen(step, row, change))
         if row and row.outputs is not None and change not in (Change.REPLACE, Change.GENERATION):
             placed = Placed(row.name, step, step.outputs.model_validate(row.outputs))
         else:
@@ -42,6 +42,12 @@ class Forecast:
             placed = Placed(name, step, step.imagine(name))
         self._imagined[step.role] = placed
         return placed.outputs
+
+    def _note(self, found: Foreseen) -> None:
+        """A step that is applied in two stages is listed once, as it ends up."""
+        roles = [earlier.step.role for earlier in self.foreseen]
+        at = roles.index(found.step.role) if found.step.role in roles else len(roles)
+        self.foreseen[at : at + 1] = [found]
 
     def remove(self, role: str) -> None:
         pass

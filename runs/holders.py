@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 
 import psutil
-import sqlalchemy as sql
+from sqlalchemy import exc
 
 from ..infra.daemon import is_alive
 
@@ -52,7 +52,7 @@ class Heartbeat:
     def _run(self, beat: Callable[[], object]) -> None:
         while not self._stopped.wait(HEARTBEAT_SECONDS):
             # The database may be back before the lease ends. If not, the epoch fences us.
-            with contextlib.suppress(sql.exc.SQLAlchemyError):
+            with contextlib.suppress(exc.SQLAlchemyError):
                 beat()
 
 

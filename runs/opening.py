@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import sqlalchemy as sql
+from sqlalchemy import exc
 
 from ..infra.world import World
 from ..jobs.runner import JobError
@@ -148,7 +149,7 @@ def _found(ledger: Ledger, spec: Spec, run_id: str, record: sql.Insert) -> Lease
         with ledger.db.write() as connection:
             connection.execute(environment)
             connection.execute(record)
-    except sql.exc.IntegrityError:
+    except exc.IntegrityError:
         raise HeldError(f"Another run of {spec.name} has just started.") from None
     return Lease(ledger, run_id, 1)
 
@@ -184,7 +185,7 @@ def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
             run.update_environment(
                 state="live", slot=row.name if is_kept(run.spec) else None, expires_at=None
             )
-        except sql.exc.IntegrityError:
+        except exc.IntegrityError:
             taken = f"Another environment bears the name {row.name}."
             raise SpecError(f"{taken} {_instead(row)}") from None
     # What it kept was there before this go, so that a cancel now leaves it standing.

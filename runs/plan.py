@@ -36,7 +36,8 @@ def plan(ledger: Ledger, spec: TrainSpec | ServeSpec) -> dict[str, Any]:
         raise CloudError("No zone of these regions offers the machine. Name other regions.")
     requests = [_request(ledger, spec, candidate) for candidate in candidates]
     standing = ledger.kept_environment(spec.name) if is_kept(spec) else None
-    there = standing and standing.request and Request.model_validate(standing.request).candidate
+    stored = standing.request if standing else None
+    there = Request.model_validate(stored).candidate if stored else None
     first = next((r for r in requests if there and r.candidate.same_place(there)), requests[0])
     hourly = [_hourly(ledger, request) for request in requests]
     cloud = registry.cloud(first.resources.cloud, world)

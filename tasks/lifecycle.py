@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from prefect.runtime import flow_run
@@ -104,7 +105,7 @@ def open_run(
     options = options or Options()
     if options.from_run:
         earlier = ledger.find_run(options.from_run)
-        options = Options(**vars(options) | {"from_run": earlier.id})
+        options = replace(options, from_run=earlier.id)
     if not options.rollback:  # whose model is in the cluster already, wherever it came from
         check(spec, world)
     return opening.begin(world, spec, options, key, parent)

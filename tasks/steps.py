@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from ..infra.errors import TransientError
 from ..infra.world import World

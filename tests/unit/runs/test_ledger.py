@@ -120,7 +120,9 @@ def test_status_lists_an_old_run_for_as_long_as_it_stands(ledger, begin):
     assert [found["id"] for found in recent(ledger, 2)] == [ended[2].id, ended[1].id, standing.id]
 
 
-@pytest.mark.parametrize("dump", sorted(Path(__file__).with_name("ledgers").glob("*.sql")), ids=str)
+@pytest.mark.parametrize(
+    "dump", sorted(Path(__file__).with_name("ledgers").glob("*.sql")), ids=lambda p: p.name
+)
 def test_what_a_release_stored_opens_whole(tmp_path, monkeypatch, dump):
     from ebbtide.infra.cloud import Request
     from ebbtide.infra.world import open_world
