@@ -1,6 +1,7 @@
 """One environment's steps in the ledger, and their stacks and listings."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 def name_prefix(environment_id: str) -> str:
     """What the names of all of an environment's steps, and so of its resources, start with."""
     name, _, suffix = environment_id.rpartition("-")
+    name = re.sub(r"g[o0]{2}g", "gg", name)  # Cloud Storage refuses a bucket named like Google
     return f"ebb-{name[:14].rstrip('-')}-{suffix}"
 
 

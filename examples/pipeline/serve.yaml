@@ -7,7 +7,7 @@ resources:
   location: us-central1-a
   instance_type: e2-standard-2
   autoscale: {min: 1, max: 3}
-model: {name: digits}
+model: {name: digits, path: export}    # the pipeline puts its own in place of this path
 container: {cpus: 0.25, memory: 1}
 replicas: {min: 1, max: 4, target_cpu: 60}
 canary:

@@ -228,6 +228,10 @@ def test_a_steps_name_fits_every_cloud_and_claims_only_its_own_resources(name, n
     assert not Resource("vm", f"{step}0-0", "").named_after(step)
 
 
+def test_no_resource_is_named_like_google():
+    assert name_prefix("google-g00gle-bcdfgh") == "ebb-ggle-ggle-bcdfgh"
+
+
 @seeded
 @given(some.lists(some.binary(max_size=40) | some.just(b"\n"), max_size=20))
 def test_marking_lines_by_rank_loses_nothing_however_the_stream_is_cut(pieces):
