@@ -5,23 +5,19 @@ from typing import Any
 import pulumi
 import pulumi_databricks as databricks
 
+from ..component import StepComponent
 from .steps import ClusterStep, PoolStep, SecretScopeStep, VolumeStep, Workspace
 
 
-class _Component(pulumi.ComponentResource):
+class _Component(StepComponent):
     def __init__(self, name: str, workspace: Workspace) -> None:
         super().__init__(f"ebbtide:databricks:{type(self).__name__}", name)
-        self.outputs: dict[str, Any] = {}
         self._databricks = databricks.Provider(
             name, profile=workspace.profile, opts=pulumi.ResourceOptions(parent=self)
         )
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, provider=self._databricks, **options)
-
-    def _finish(self, **outputs: Any) -> None:
-        self.outputs = outputs
-        self.register_outputs(outputs)
 
 
 class Pool(_Component):

@@ -1,17 +1,16 @@
 """The steps of a Databricks environment: pool, cluster, volume and secret scope."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from ..step import Change, Outputs, Scope, Step
+from ..step import Change, Outputs, OutputsT, Scope, Step
 from ..world import World
 
 if TYPE_CHECKING:
     from databricks.sdk import WorkspaceClient
 
-OutputsT = TypeVar("OutputsT", bound=Outputs)
 Platform = Literal["aws", "azure", "gcp"]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pulumi
 import pulumi_gcp as gcp
 
+from ..component import StepComponent
 from . import families
 from .inventory import as_description
 from .startup import startup_script
@@ -15,7 +16,7 @@ from .steps import USER, Disks, Identity, Machines, Network, NewDisk
 _SUBNET_RANGE = "10.213.0.0/20"
 
 
-class GcpComponent(pulumi.ComponentResource):
+class GcpComponent(StepComponent):
     def __init__(self, kind: str, name: str, project: str) -> None:
         super().__init__(f"ebbtide:gcp:{kind}", name)
         self._provider = gcp.Provider(

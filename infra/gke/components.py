@@ -13,13 +13,7 @@ _NODE_RANGE = "10.213.0.0/20"
 _SYSTEM_MACHINE = "e2-medium"
 
 
-class _Component(GcpComponent):
-    def _finish(self, **outputs: Any) -> None:
-        self.outputs = outputs
-        self.register_outputs(outputs)
-
-
-class Network(_Component):
+class Network(GcpComponent):
     def __init__(self, name: str, step: NetworkStep) -> None:
         super().__init__("GkeNetwork", name, step.project)
         network = gcp.compute.Network(
@@ -41,7 +35,7 @@ class Network(_Component):
         self._finish(network=network.id, subnet=subnet.id)
 
 
-class Cluster(_Component):
+class Cluster(GcpComponent):
     def __init__(self, name: str, step: ClusterStep) -> None:
         super().__init__("GkeCluster", name, step.project)
         cluster = gcp.container.Cluster(
@@ -78,7 +72,7 @@ class Cluster(_Component):
         )
 
 
-class NodePools(_Component):
+class NodePools(GcpComponent):
     def __init__(self, name: str, step: NodePoolsStep) -> None:
         super().__init__("GkeNodePools", name, step.project)
         first = []
@@ -118,7 +112,7 @@ class NodePools(_Component):
         )
 
 
-class Bucket(_Component):
+class Bucket(GcpComponent):
     def __init__(self, name: str, step: BucketStep) -> None:
         super().__init__("GkeBucket", name, step.project)
         bucket = gcp.storage.Bucket(

@@ -5,6 +5,7 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as kubernetes
 
+from ..component import StepComponent
 from ..world import World
 from . import pod
 from .steps import (
@@ -31,10 +32,9 @@ _INTERNAL_BALANCER = {
 _PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
 
 
-class _Component(pulumi.ComponentResource):
+class _Component(StepComponent):
     def __init__(self, name: str, place: Place, world: World, owner: Owner | None) -> None:
         super().__init__(f"ebbtide:kubernetes:{type(self).__name__}", name)
-        self.outputs: dict[str, Any] = {}
         self._place, self._owner = place, owner
         self._provider = kubernetes.Provider(
             name,
@@ -57,10 +57,6 @@ class _Component(pulumi.ComponentResource):
             **({"annotations": annotations} if annotations else {}),
             **({"ownerReferences": self._owner.references} if self._owner else {}),
         }
-
-    def _finish(self, **outputs: Any) -> None:
-        self.outputs = outputs
-        self.register_outputs(outputs)
 
 
 class Account(_Component):

@@ -5,12 +5,11 @@ from typing import Any
 import pulumi
 import pulumi_oci as oci
 
+from ..component import StepComponent
 from .steps import OciStep
 
 
-class Component(pulumi.ComponentResource):
-    outputs: dict[str, Any]
-
+class Component(StepComponent):
     def __init__(self, name: str, step: OciStep[Any]) -> None:
         super().__init__(f"ebbtide:oci:{type(self).__name__}", name)
         self._step = step
@@ -39,7 +38,3 @@ class Component(pulumi.ComponentResource):
             ignore_changes=list(ignore),
             custom_timeouts=pulumi.CustomTimeouts(create=f"{self._step.timeout:.0f}s"),
         )
-
-    def _finish(self, **outputs: Any) -> None:
-        self.outputs = outputs
-        self.register_outputs(outputs)

@@ -1,18 +1,16 @@
 """OCI's steps: network, then instances; or network, instance configuration, pool, autoscaler."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from ..step import Change, Outputs, Scope, Step
+from ..step import Change, Outputs, OutputsT, Scope, Step
 from ..world import World
 from .api import Api, Place
 from .machine import Machine
 
 OWN_RANGE = "10.77.0.0/20"
-
-OutputsT = TypeVar("OutputsT", bound=Outputs)
 
 
 class OciStep(Step[OutputsT]):
