@@ -122,8 +122,7 @@ def _cloud(world: World, name: str, entry: Any, failure: Status = "failed") -> I
     try:
         findings = registry.cloud(name, world).diagnose(entry)
     except (CloudError, SpecError) as error:
-        cause, _, cure = str(error).partition("\n")
-        findings = [Finding(name, False, cause, cure)]
+        findings = [Finding.failure(name, error)]
     for found in findings:
         cure = "" if found.ok else found.cure
         yield Check(found.subject, "ok" if found.ok else failure, found.detail, cure)

@@ -81,6 +81,12 @@ class Finding:
     detail: str
     cure: str = ""
 
+    @classmethod
+    def failure(cls, subject: str, error: Exception) -> "Finding":
+        """An error's first line is its cause, and the rest its cure."""
+        detail, _, cure = str(error).partition("\n")
+        return cls(subject, False, detail, cure)
+
 
 class Cloud(ABC):
     """Every failure is a `CloudError`. Importing a cloud's module imports no SDK."""

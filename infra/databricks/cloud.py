@@ -108,7 +108,7 @@ class Databricks(Cloud):
         try:
             workspace, user = self._sign_in(resources.profile if resources else None)
         except CloudError as error:
-            return [_failed("Databricks credentials", error)]
+            return [Finding.failure("Databricks credentials", error)]
         where = f" at {workspace.host}" if workspace.host else ""
         findings = [Finding("Databricks credentials", True, f"signed in as {user}{where}")]
         return findings + (self._diagnose_entry(workspace, resources) if resources else [])
@@ -137,7 +137,7 @@ class Databricks(Cloud):
             try:
                 findings.append(Finding(subject, True, check()))
             except CloudError as error:
-                findings.append(_failed(subject, error))
+                findings.append(Finding.failure(subject, error))
         return findings
 
     def _sign_in(self, profile: str | None) -> tuple[Workspace, str]:
@@ -206,8 +206,3 @@ def _cluster(
 
 def _floor(request: Request, step: ClusterStep) -> int:
     return min(max(request.floor, step.min_workers), step.max_workers)
-
-
-def _failed(subject: str, error: CloudError) -> Finding:
-    detail, _, cure = str(error).partition("\n")
-    return Finding(subject, False, detail, cure)

@@ -19,8 +19,7 @@ def diagnose(api: GcpApi, project: str | None, offers: Sequence[Offer]) -> list[
             return [Finding(subject, False, "there is no such project", "Check the project's id.")]
         return [Finding(subject, True, "accepted"), *_gpu_quotas(api, project, found, offers)]
     except CloudError as error:
-        cause, _, cure = str(error).partition("\n")
-        return [Finding(subject, False, cause, cure)]
+        return [Finding.failure(subject, error)]
 
 
 def _gpu_quotas(

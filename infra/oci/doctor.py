@@ -19,7 +19,7 @@ def check_credentials(world: World, region: str, profile: str | None) -> Finding
     try:
         credentials.find(region, profile, world.access("oci").token)
     except CloudError as error:
-        return _failed("OCI credentials", error)
+        return Finding.failure("OCI credentials", error)
     return Finding("OCI credentials", True, "found")
 
 
@@ -29,7 +29,7 @@ def check_listing(api: Api) -> Finding:
     try:
         OciInventory(api).resources()
     except CloudError as error:
-        return _failed(subject, error)
+        return Finding.failure(subject, error)
     return Finding(subject, True, "can be listed")
 
 
@@ -38,7 +38,7 @@ def check_limit(api: Api, resources: OciResources, offer: Offer) -> Finding:
     try:
         room = {d: _room(api, d, offer) for d in lookups.domains(api, resources.zones)}
     except CloudError as error:
-        return _failed(subject, error)
+        return Finding.failure(subject, error)
     offered = {domain: count for domain, count in room.items() if count is not None}
     if not offered:
         return Finding(subject, False, "no availability domain offers it", _RAISE)
@@ -68,8 +68,3 @@ def _room(api: Api, domain: str, offer: Offer) -> int | None:
         )
         counts.append(int((left.available or 0) // each))
     return min(counts)
-
-
-def _failed(subject: str, error: CloudError) -> Finding:
-    detail, _, cure = str(error).partition("\n")
-    return Finding(subject, False, detail, cure)
