@@ -56,7 +56,8 @@ _PATH_VARIABLES = (
     "PULUMI_CONFIG_PASSPHRASE_FILE",
     "TF_VAR_private_key_path",
 )
-_PATH_OR_JSON_VARIABLES = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
+GOOGLE_KEY_VARIABLES = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
+"""Each holds a key's JSON or its path. Pulumi's provider takes the first that is set."""
 
 
 def child_environment() -> dict[str, str]:
@@ -66,7 +67,7 @@ def child_environment() -> dict[str, str]:
         if value := environment.get(variable):
             paths = (Path(part).expanduser().absolute() for part in value.split(os.pathsep) if part)
             environment[variable] = os.pathsep.join(map(str, paths))
-    for variable in _PATH_OR_JSON_VARIABLES:
+    for variable in GOOGLE_KEY_VARIABLES:
         if (value := environment.get(variable)) and os.path.isfile(value):
             environment[variable] = os.path.abspath(value)
     return environment

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...spec.settings import GOOGLE_KEY_VARIABLES
 from ..errors import AuthError, CloudError, NoAnswerError, TransientError, classify
 from ..world import World
 from .errors import RULES
@@ -21,7 +22,6 @@ Json = dict[str, Any]
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _OPERATION_TIMEOUT = 1200
-_KEY_VARIABLES = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
 
 # It advises a quota project, which the provider would ignore.
 warnings.filterwarnings("ignore", "Your application has authenticated using end user credentials")
@@ -117,7 +117,7 @@ def credentials(token: str | None) -> "Credentials":
         return Token(token)
     if given := os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN"):
         found: Any = Token(given)
-    elif variable := next(filter(os.environ.get, _KEY_VARIABLES), None):
+    elif variable := next(filter(os.environ.get, GOOGLE_KEY_VARIABLES), None):
         key = os.environ[variable]
         try:
             text = key if key.lstrip().startswith("{") else Path(key).expanduser().read_text()

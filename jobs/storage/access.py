@@ -9,6 +9,7 @@ from ...infra import tools
 from ...infra.world import World
 from ...spec.job import is_url
 from ...spec.oci import OciResources
+from ...spec.settings import GOOGLE_KEY_VARIABLES
 from ...spec.train import TrainSpec
 from ..supervisor.places import Folder, Place, StorageError
 from ..supervisor.rclone import open_bucket
@@ -19,7 +20,6 @@ _CHECKSUMS = {
     "x86_64": ("amd64", "231841f8d8029ae6cfca932b601b3b50d0e2c3c2cb9da3166293f1c3eae7d79c"),
     "aarch64": ("arm64", "a03de8f700fcda7a1aef6b568f88d44218b698fb4e1637596c024d341bb24124"),
 }
-_GOOGLE_KEYS = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
 _CURES = {
     "s3": "Check the URL, s3.endpoint, and that secrets lists AWS_ACCESS_KEY_ID and "
     "AWS_SECRET_ACCESS_KEY of an account that may use the bucket.",
@@ -111,7 +111,7 @@ def _gcs(secrets: Mapping[str, str], worker: bool) -> dict[str, str]:
     if worker and not key:
         # Pulumi honours these, in this order. By itself rclone knows only the default credentials.
         token = os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN", "")
-        key = "" if token else next(filter(None, map(os.environ.get, _GOOGLE_KEYS)), "")
+        key = "" if token else next(filter(None, map(os.environ.get, GOOGLE_KEY_VARIABLES)), "")
     is_json = key.lstrip().startswith("{")
     return {
         "type": "google cloud storage",
