@@ -40,7 +40,7 @@ class Watchdog:
         threading.Thread(target=self._process.wait, daemon=True).start()  # leaves no zombie
 
 
-def stop_watchdogs(world: "World") -> int:
+def stop_watchdogs(world: "World") -> None:
     """End this world's watchdogs, for a rehearsal that is over."""
     import psutil
 
@@ -50,7 +50,6 @@ def stop_watchdogs(world: "World") -> int:
     found = [p for p in psutil.process_iter(["cmdline"]) if wanted <= set(p.info["cmdline"] or ())]
     for process in found:
         end_process(process)
-    return len(found)
 
 
 def watch(environment_id: str, simulate: bool) -> None:

@@ -115,15 +115,6 @@ class Volume(Model):
         default=None, description="The storage URL of an external volume. The default is managed."
     )
 
-    @property
-    def parts(self) -> tuple[str, str, str]:
-        catalog_name, schema, volume = self.name.split(".")
-        return catalog_name, schema, volume
-
-    @property
-    def path(self) -> str:
-        return "/".join(("/Volumes", *self.parts))
-
 
 def _bare_name(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value

@@ -16,7 +16,7 @@ _CLOUD_INIT, _GUEST_AGENT = "cloud-final.service", "google-startup-scripts.servi
 
 def readiness(gpus: int, startup_script: bool) -> dict[str, Any]:
     """`waiting` says what is still missing, if anything."""
-    # Our own start-up steps run under cloud-init, so it is waited for with no user script too.
+    # On OCI our own start-up steps run under cloud-init, so it is always waited for.
     units = [_CLOUD_INIT, _GUEST_AGENT] if startup_script else [_CLOUD_INIT]
     systemd = os.path.isdir("/run/systemd/system")
     if systemd and any(unit in _ask("systemctl", "list-jobs", "--full")[1] for unit in units):
