@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from ..spec import settings
+from ..spec.faults import SpecError
 from .files import write_once
 
 
@@ -38,11 +39,13 @@ class World(ABC):
 
     def __init__(self) -> None:
         self.root = settings.home() / ("simulated" if self.simulated else "real")
+        # Read once now, so that a bad value is refused before anything is created.
+        _ = self.boot_timeout, settings.idle_seconds()
 
     @property
     def boot_timeout(self) -> float:
         """Seconds that a new machine gets to offer SSH, and then its GPUs."""
-        return float(os.environ.get("EBBTIDE_BOOT_TIMEOUT") or self._boot_timeout)
+        return settings.seconds("EBBTIDE_BOOT_TIMEOUT", self._boot_timeout)
 
     @property
     def ledger_url(self) -> str:
@@ -58,7 +61,10 @@ class World(ABC):
         if given := os.environ.get("PULUMI_CONFIG_PASSPHRASE"):
             return given
         if file := os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE"):
-            return Path(file).read_text().strip()
+            try:
+                return Path(file).read_text().strip()
+            except OSError as error:
+                raise SpecError(f"PULUMI_CONFIG_PASSPHRASE_FILE cannot be read: {error}") from None
         return write_once(self.folder() / "passphrase", secrets.token_urlsafe(32))
 
     def folder(self, *parts: str) -> Path:

@@ -1,9 +1,12 @@
 """Settings, read from the environment at each use so that a child process sees the same."""
 
 import os
+import re
 from pathlib import Path
 
 import platformdirs
+
+from .faults import SpecError
 
 
 def home() -> Path:
@@ -29,7 +32,14 @@ def simulate_by_default() -> bool:
 
 def idle_seconds() -> float:
     """How long the local Prefect server and the simulator stay up with nothing to do."""
-    return float(os.environ.get("EBBTIDE_IDLE_SECONDS") or 3600)
+    return seconds("EBBTIDE_IDLE_SECONDS", 3600)
+
+
+def seconds(variable: str, default: float) -> float:
+    value = os.environ.get(variable, "").strip()
+    if value and not re.fullmatch(r"\d+(\.\d+)?", value):
+        raise SpecError(f"{variable} is {value!r}. Give a number of seconds, such as {default:g}.")
+    return float(value or default)
 
 
 def catalog_file() -> Path:

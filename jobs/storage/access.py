@@ -7,6 +7,7 @@ from typing import Any
 
 from ...infra import tools
 from ...infra.world import World
+from ...spec.catalog import offers
 from ...spec.job import is_url
 from ...spec.oci import OciResources
 from ...spec.settings import GOOGLE_KEY_VARIABLES
@@ -135,7 +136,7 @@ def _oci(url: str, spec: TrainSpec | None, worker: bool) -> tuple[dict[str, str]
         "type": "oracleobjectstorage",
         "namespace": namespace,
         # The same region in every attempt, wherever a failover has taken the machine.
-        "region": next((region for entry in entries for region in entry.regions), ""),
+        "region": next((offer.region for entry in entries for offer in offers(entry)), ""),
         "provider": "instance_principal_auth",
     }
     if worker and os.environ.get("OCI_AUTH", "").lower() != "instanceprincipal":
