@@ -12,7 +12,6 @@ from ebbtide.benchmarks.rig import Row, ledger_of, median_seconds, share_of, spe
 from ebbtide.runs import schema
 from ebbtide.tests.support.clouds import traces
 from ebbtide.tests.support.gated import GatedJob
-from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.prefect_server import ask
 
 AUTOSCALER = "oci:Autoscaling/autoScalingConfiguration:AutoScalingConfiguration"
@@ -84,7 +83,8 @@ def event(lab, b, repeats):
     job = GatedJob(lab, resources=resources, scale_on="[{event: queue.deep, min: 2}]")
     serving, run = lab.start("start", job.spec), lab.start("run", job.spec)
     run.until_printed("waiting")
-    until(lambda: lab.ebbtide("doctor", code=None) and _has_reaped(lab), "the first reap", every=2)
+    serving.until_printed("Serving.")
+    time.sleep(10)  # lets its start-up work end
     waits = []
     for floor in range(2, repeats + 2):
         before, at = len(lab.calls("create", AUTOSCALER)), time.time()
@@ -105,11 +105,6 @@ def event(lab, b, repeats):
     serving.signal(signal.SIGINT)
     serving.wait()
     return [share_of(b, "An event → the new floor is applied", statistics.median(waits), 0.5)]
-
-
-def _has_reaped(lab):
-    with ledger_of(lab) as ledger:
-        return ledger.reaped_at
 
 
 def commands(lab, b, repeats):
