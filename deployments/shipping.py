@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from ..infra.world import World
-from ..jobs.workdir import store_archive
+from ..jobs.workdir_archive import store_archive
 from ..runs.secrets import read_secrets
 from ..spec.job import is_url
 from ..spec.pipeline import PipelineSpec, Spec, Step

@@ -1,6 +1,5 @@
 """What is sent to the machines as the job's code."""
 
-import gzip
 import os
 import shutil
 import stat
@@ -12,20 +11,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from ..infra.world import World
 from ..spec import settings
 from ..spec.faults import Fault, SpecError
 from ..spec.job import GitWorkdir, is_url
 from ..spec.train import TrainSpec
-from . import storage
 from .ignore import Rules, tracked_though_ignored
-from .storage.access import open_place
-from .storage.results import storage_root
 from .supervisor import archive
 from .supervisor.places import amount
-from .supervisor.snapshots import digest_of
 
 
 @dataclass(eq=False)
@@ -61,28 +56,14 @@ def scan(
     if is_url(source):
         if world is None:
             raise ValueError("a workdir in a bucket needs a world")
+        from . import storage  # which `check` has no need to load
+
         try:
             storage.download(source, scratch / "archive", spec, world, secrets or {})
         except storage.StorageError as error:
             raise _refusal(str(error)) from error
     _unpack(scratch / "archive" if is_url(source) else Path(source), upload.root, spec)
     return _fill(upload, spec, apply_rules=False)
-
-
-def store_archive(spec: TrainSpec, world: World, secrets: Mapping[str, str] | None = None) -> str:
-    """Stores the workdir as it is now, and returns what `workdir` can be set to instead."""
-    upload = scan(spec, world, secrets)
-    root = storage_root(spec.storage, world).rstrip("/")
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "archive")
-        with path.open("wb") as file, gzip.GzipFile("", "wb", 3, file, mtime=0) as stream:
-            upload.write(cast(IO[bytes], stream))
-        name = f"{spec.name}-{digest_of(path)[:16]}.tar.gz"
-        try:
-            open_place(f"{root}/workdirs", spec, world, secrets or {}).upload({name: str(path)})
-        except storage.StorageError as error:
-            raise SpecError(Fault(str(error), field="storage")) from error
-    return f"{root}/workdirs/{name}"
 
 
 def _fill(upload: Upload, spec: TrainSpec, apply_rules: bool) -> Upload:

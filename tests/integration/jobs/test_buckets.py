@@ -8,7 +8,8 @@ from ebbtide.infra.fleet import Fate, Traits
 from ebbtide.jobs import storage
 from ebbtide.jobs.preflight import preflight
 from ebbtide.jobs.runner import CollectError
-from ebbtide.jobs.workdir import scan, store_archive
+from ebbtide.jobs.workdir import scan
+from ebbtide.jobs.workdir_archive import store_archive
 from ebbtide.spec.faults import SpecError
 from ebbtide.tests.support.seaweed import READER, WRITER
 from ebbtide.tests.support.sshd import until

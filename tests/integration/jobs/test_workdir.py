@@ -9,7 +9,8 @@ import tarfile
 import pytest
 
 from ebbtide.jobs.preflight import preflight
-from ebbtide.jobs.workdir import scan, store_archive
+from ebbtide.jobs.workdir import scan
+from ebbtide.jobs.workdir_archive import store_archive
 from ebbtide.spec.faults import SpecError
 
 FILES = ["a", "b.log", "d/a", "d/b.log", "d/e/a", "d/e/f g", "e/a/x", "e/d", "#h", "é"]
