@@ -5,15 +5,18 @@ import functools
 import sqlite3
 import time
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sql
 from sqlalchemy import event, exc
-from sqlalchemy.dialects import postgresql, sqlite
 
 from ..spec.faults import SpecError
 from . import schema
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
 
 _MIGRATION_LOCK = 0xEBB71DE
 
@@ -53,9 +56,10 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def insert(self, table: sql.Table) -> sqlite.Insert | postgresql.Insert:
+    def insert(self, table: sql.Table) -> "sqlite.Insert | postgresql.Insert":
         """An insert that can say what to do on a conflict."""
-        return sqlite.insert(table) if self._sqlite else postgresql.insert(table)
+        # Only the dialect in use is loaded: the other would be a tenth of the time of `status`.
+        return import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}").insert(table)
 
     def _migrate(self) -> None:
         # Importing Alembic takes longer than the whole of `status`, so it waits until needed.

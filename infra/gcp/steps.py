@@ -140,6 +140,8 @@ class NewDisk(Outputs):
 class Machines(GcpStep[MachinesOutputs]):
     kind = "gcp.machines"
     outputs = MachinesOutputs
+    # The SSH client loads while the stack is being made, rather than once the machine bills.
+    sdk = (*GcpStep.sdk, "asyncssh")
 
     zone: str
     count: int

@@ -51,6 +51,10 @@ def isolate_files():
     socket.sethostname("test-node")
     for folder in ("/run", "/var/lib", "/var/log"):
         run(f"mount -t tmpfs tmpfs {folder}")
+    # Kubelet keeps sockets in its folder, and a socket's path has room for only 107 bytes.
+    for folder in ("kubelet", "/var/lib/kubelet"):
+        Path(folder).mkdir(exist_ok=True)
+    run("mount --bind kubelet /var/lib/kubelet")
     for group in ("vm", "kernel", "fs"):
         run(f"mount --bind -o ro /proc/sys/{group} /proc/sys/{group}")
     for name, value in _KUBELET_TUNABLES.items():
@@ -147,7 +151,7 @@ def start_node():
     }
     Path("kubelet.json").write_text(json.dumps(settings))
     start(f"""kubelet --config=kubelet.json --kubeconfig=inside.kubeconfig --node-ip={ADDRESS}
-        --root-dir={shlex.quote(os.path.abspath("kubelet"))} --housekeeping-interval=5s""")
+        --housekeeping-interval=5s""")
     start(f"""kube-proxy --kubeconfig=inside.kubeconfig --proxy-mode=nftables --oom-score-adj=0
         --cluster-cidr={PODS} --conntrack-max-per-core=0
         --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0""")

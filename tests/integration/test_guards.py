@@ -83,7 +83,8 @@ def test_of_a_resume_and_a_reap_one_acts_and_other_installations_are_spared(lab,
     reap, resume = lab.start("reap", "--json"), lab.start("resume", "job", "--json")
     until(lambda: reap.process.poll() is not None or resume.process.poll() is not None)
     lab.sim.clear_faults()
-    job.open()
+    if resume.process.poll() is None:  # or the job could end well before the reaper stops it
+        job.open()
     reaped, resumed = reap.wait(0).json[0]["action"] == "ended", resume.wait().code == 0
     assert reaped != resumed
     assert lab.status("job")["outcome"] == ("interrupted" if reaped else "succeeded")
