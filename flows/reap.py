@@ -1,6 +1,5 @@
 """The flow that ends what dead runs and expired environments have left."""
 
-import os
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -50,7 +49,7 @@ def reap(simulate: bool = False, dry_run: bool = False) -> list[dict[str, Any]]:
 def _reap(world: World, dry_run: bool, *, always: bool) -> list[Entry]:
     """A sweep calls the clouds, or starts the simulator, so the other world's needs a reason."""
     title = "reap simulated" if world.simulated else "reap real"
-    if not always and not _has_ledger(world):
+    if not always and not world.has_ledger:
         return []
     try:
         ledger = Ledger(world)
@@ -61,12 +60,6 @@ def _reap(world: World, dry_run: bool, *, always: bool) -> list[Entry]:
         return []
     except Exception as error:  # one world's trouble must not shield the other
         return [Entry(title, "pending", f"{type(error).__name__}: {error}")]
-
-
-def _has_ledger(world: World) -> bool:
-    """Asked first, since opening a ledger makes one."""
-    shared = "EBBTIDE_SIM_LEDGER_URL" if world.simulated else "EBBTIDE_LEDGER_URL"
-    return world.root.exists() or bool(os.environ.get(shared))
 
 
 def _announce(world: World, standing: list[str]) -> None:

@@ -36,6 +36,7 @@ class World(ABC):
     backoff: ClassVar[float]
     """Seconds before the first retry of a transient error."""
     _boot_timeout: ClassVar[float]
+    _ledger_variable: ClassVar[str]
 
     def __init__(self) -> None:
         self.root = settings.home() / ("simulated" if self.simulated else "real")
@@ -49,7 +50,12 @@ class World(ABC):
 
     @property
     def ledger_url(self) -> str:
-        return f"sqlite:///{self.folder() / 'ledger.db'}"
+        return os.environ.get(self._ledger_variable) or f"sqlite:///{self.folder() / 'ledger.db'}"
+
+    @property
+    def has_ledger(self) -> bool:
+        """Whether this world was ever used. Opening its ledger would make one."""
+        return self.root.exists() or bool(os.environ.get(self._ledger_variable))
 
     @property
     def backend_url(self) -> str:

@@ -22,10 +22,7 @@ class RealWorld(World):
     poll = 10
     backoff = 5
     _boot_timeout = 1200
-
-    @property
-    def ledger_url(self) -> str:
-        return os.environ.get("EBBTIDE_LEDGER_URL") or super().ledger_url
+    _ledger_variable = "EBBTIDE_LEDGER_URL"
 
     @property
     def backend_url(self) -> str:
@@ -53,14 +50,11 @@ class SimulatedWorld(World):
     poll = 1
     backoff = 0.5
     _boot_timeout = 90
+    _ledger_variable = "EBBTIDE_SIM_LEDGER_URL"
 
     def __init__(self) -> None:
         super().__init__()
         self.simulator = Daemon("simulator", "ebbtide.simulator", settings.simulator_home(), 120)
-
-    @property
-    def ledger_url(self) -> str:
-        return os.environ.get("EBBTIDE_SIM_LEDGER_URL") or super().ledger_url
 
     @property
     def backend_url(self) -> str:
