@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
 from filelock import FileLock
 
 from ..spec import settings
+from .processes import end_process, find_process
 
 # Opens URLs without the user's web proxy.
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -88,31 +88,3 @@ def spawn(
             env=settings.child_environment(),
             start_new_session=True,
         )
-
-
-def find_process(pid: int, argument: str) -> psutil.Process | None:
-    """The process, if it lives and has that argument: ids are reused."""
-    try:
-        process = psutil.Process(pid)
-        return process if argument in process.cmdline() else None
-    except psutil.Error:
-        return None
-
-
-def end_process(process: psutil.Process, patience: float = 30) -> None:
-    try:
-        process.terminate()
-        give_up = time.monotonic() + patience
-        while is_alive(process):
-            if time.monotonic() > give_up:
-                process.kill()
-            time.sleep(0.05)
-    except psutil.NoSuchProcess:
-        pass
-
-
-def is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -13,13 +13,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
-import psutil
 import pulumi
 from pulumi import automation
 
-from .daemon import is_alive
 from .errors import CloudError, NoAnswerError
 from .inventory import Key
+from .processes import end_process, is_alive, running_with
 from .pulumi_cli import CliError, DetachedCli, plugin_failure
 from .step import Step
 from .world import World
@@ -235,13 +234,10 @@ class Stack:
 
     def _outwait(self) -> None:
         give_up = time.monotonic() + self._step.timeout
-        for process in psutil.process_iter(["cmdline"]):
-            arguments = process.info["cmdline"] or []
-            if "--non-interactive" not in arguments or self.name not in arguments:
-                continue
+        for process in running_with("--non-interactive", self.name):
             while is_alive(process):
                 if time.monotonic() > give_up:
-                    process.kill()
+                    end_process(process, patience=0)
                 self._check()
                 time.sleep(0.1)
 

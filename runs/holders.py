@@ -7,10 +7,9 @@ import socket
 import threading
 from collections.abc import Callable
 
-import psutil
 from sqlalchemy import exc
 
-from ..infra.daemon import is_alive
+from ..infra.processes import is_alive
 
 LEASE_SECONDS = 60
 """A holder on another host counts as dead this long after its last heartbeat."""
@@ -26,12 +25,7 @@ def holds(holder: str | None, heartbeat_at: float, now: float) -> bool:
     if holder is None or now > heartbeat_at + LEASE_SECONDS:
         return False
     host, pid, _ = holder.split(" ")
-    if host != _host():
-        return True
-    try:
-        return is_alive(psutil.Process(int(pid)))
-    except psutil.NoSuchProcess:
-        return False
+    return host != _host() or is_alive(int(pid))
 
 
 def describe(holder: str | None) -> str:

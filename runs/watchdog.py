@@ -42,13 +42,9 @@ class Watchdog:
 
 def stop_watchdogs(world: "World") -> None:
     """End this world's watchdogs, for a rehearsal that is over."""
-    import psutil
+    from ..infra.processes import end_process, running_with
 
-    from ..infra.daemon import end_process
-
-    wanted = {MODULE, str(world.root)}
-    found = [p for p in psutil.process_iter(["cmdline"]) if wanted <= set(p.info["cmdline"] or ())]
-    for process in found:
+    for process in running_with(MODULE, str(world.root)):
         end_process(process)
 
 

@@ -8,10 +8,9 @@ import sqlite3
 import time
 from dataclasses import dataclass
 
-import psutil
-
 from ebbtide.tests.support.clouds import traces, write_job
 from ebbtide.tests.support.lab import until
+from ebbtide.tests.support.processes import signal_all
 
 # The job lasts long enough to be struck while it runs.
 JOB = "import time; print('working', flush=True); time.sleep(1.5)"
@@ -113,13 +112,11 @@ def _strike(lab, run, trial):
     number, accomplices = BLOWS[trial.blow]
     time.sleep(trial.linger)
     # Frozen first, so that none of them can act on the death of another.
-    for process in (p for argument in reversed(accomplices) for p in lab.processes(argument)):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.suspend()
+    for argument in reversed(accomplices):
+        signal_all(lab.processes(argument), signal.SIGSTOP)
     run.signal(number)
-    for process in (p for argument in accomplices for p in lab.processes(argument)):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.kill()
+    for argument in accomplices:
+        signal_all(lab.processes(argument), signal.SIGKILL)
 
 
 def _reap(lab):

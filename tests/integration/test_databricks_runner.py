@@ -4,9 +4,9 @@ import json
 import os
 import time
 
-import psutil
 import pytest
 
+from ebbtide.infra.processes import is_alive
 from ebbtide.jobs.runner import CollectError, Ending, JobError, Limit
 from ebbtide.tests.support.databricks import Job, bench
 from ebbtide.tests.support.simulator import eventually
@@ -191,9 +191,7 @@ def test_a_guard_finds_the_run_lets_it_save_and_cancels_it(job):
     assert result_of(run) == "CANCELED"
     assert guard.peek().by == "cancel"
     assert (run.outputs / "saved").read_text() == "in time"
-    assert not psutil.pid_exists(pid := int(run.text.split()[0])) or (
-        psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    )
+    assert not is_alive(int(run.text.split()[0]))
 
 
 def test_the_limit_holds_with_no_worker_attached(job, workspace):

@@ -4,9 +4,9 @@ import shutil
 import signal
 from pathlib import Path
 
-import psutil
 import pytest
 
+from ebbtide.infra.processes import is_alive
 from ebbtide.tests.chaos.trials import draw, run_trial
 from ebbtide.tests.support.clouds import traces
 from ebbtide.tests.support.gated import GatedJob
@@ -28,7 +28,7 @@ def test_cancel_stops_the_job_and_resume_goes_on_from_its_checkpoint(lab):
     assert (summary["outcome"], summary["cleanup"], traces(lab)) == ("cancelled", "clean", [])
     assert run.wait(130).json["attempts"][0]["ended_by"] == "cancel"
     assert follower.wait(0).stdout == "found: nothing\nwaiting\n"
-    assert not psutil.pid_exists(job.children[0])
+    assert not is_alive(job.children[0])
     assert saved(summary)["last.txt"] == "saved on SIGTERM"
 
     job.open()

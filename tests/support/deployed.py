@@ -13,6 +13,7 @@ from ebbtide.tests.support import prefect_server
 from ebbtide.tests.support.clouds import RESOURCES
 from ebbtide.tests.support.lab import Lab, until
 from ebbtide.tests.support.oci import of_kind
+from ebbtide.tests.support.processes import has_variable
 
 PREFECT = [Path(sys.executable).with_name("prefect")]
 ENDED = ("COMPLETED", "FAILED", "CANCELLED", "CRASHED")
@@ -134,6 +135,6 @@ def flow_process(lab, flow_run):
     (process,) = (
         process
         for process in lab.processes("prefect.engine")
-        if process.environ().get("PREFECT__FLOW_RUN_ID") == flow_run
+        if has_variable(process, "PREFECT__FLOW_RUN_ID", flow_run)
     )
     return process

@@ -10,10 +10,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
-from ebbtide.infra.daemon import is_alive
+from ebbtide.infra.processes import has_arguments, is_alive
 from ebbtide.simulator.client import Simulator
+from ebbtide.tests.support.processes import marked, signal_all
 
 ROOT = Path(__file__).resolve().parents[2]
 GCP = "{cloud: gcp, project: lab, regions: [us-central1], accelerators: 'L4:1', use_spot: true}"
@@ -182,17 +181,10 @@ class Lab:
     def stacks(self):
         return list(self.home.glob("simulated/pulumi/.pulumi/stacks/*/*.json"))
 
-    def processes(self, argument=None):
+    def processes(self, *arguments):
         """Live processes that this lab's commands started, however detached."""
-        found = []
-        for process in psutil.process_iter():
-            try:
-                ours = process.environ().get("LAB_FOLDER") == str(self.folder)
-                if ours and is_alive(process) and (not argument or argument in process.cmdline()):
-                    found.append(process)
-            except psutil.Error:
-                continue
-        return found
+        ours = marked("LAB_FOLDER", str(self.folder))
+        return [found for found in ours if is_alive(found) and has_arguments(found, *arguments)]
 
     def watchdogs(self):
         return self.processes("ebbtide.runs.watchdog")
@@ -202,21 +194,13 @@ class Lab:
         for _ in range(20):
             simulators = self.processes("ebbtide.simulator")
             others = [process for process in self.processes() if process not in simulators]
-            for process in others or simulators:
-                _signal(process, "kill" if others else "terminate")
+            signal_all(others or simulators, signal.SIGKILL if others else signal.SIGTERM)
             if not others and not simulators:
                 break
             _wait_gone(others or simulators)
         for started in self.started:
             started.process.wait(30)
         assert not self.processes()
-
-
-def _signal(process, method):
-    try:
-        getattr(process, method)()
-    except psutil.NoSuchProcess:
-        return
 
 
 def _wait_gone(processes):

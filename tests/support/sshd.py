@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -16,11 +17,13 @@ import psutil
 from ebbtide.infra import tools
 from ebbtide.infra.cloud import Candidate, MachineCloud, Request
 from ebbtide.infra.fleet import Fate, Node, Traits
+from ebbtide.infra.processes import has_arguments
 from ebbtide.infra.world import BucketStandIn
 from ebbtide.infra.worlds import RealWorld
 from ebbtide.jobs.ssh.runner import SshRunner
 from ebbtide.spec.catalog import Offer
 from ebbtide.spec.train import TrainSpec
+from ebbtide.tests.support.processes import marked, signal_all
 
 KEY = asyncssh.generate_private_key("ssh-ed25519")
 
@@ -113,18 +116,15 @@ class Host:
                         process.kill()
             self._server.wait()
 
-    def processes(self):
+    def processes(self, *arguments):
         """All that this server's sessions have started."""
-        everything = psutil.process_iter(["environ"])
-        return [p for p in everything if (p.info["environ"] or {}).get("HOME") == str(self.home)]
+        return [p for p in marked("HOME", str(self.home)) if has_arguments(p, *arguments)]
 
     def take(self, fate=Fate.REMOVED):
         self.fate = fate
         self.cut()
         while processes := self.processes():
-            for process in processes:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+            signal_all(processes, signal.SIGKILL)
 
     def file(self, name):
         return self.home / "workdir" / name

@@ -2,9 +2,9 @@
 
 import contextlib
 import shutil
+import signal
 from pathlib import Path
 
-import psutil
 import pytest
 
 from ebbtide.spec import from_dict
@@ -13,6 +13,7 @@ from ebbtide.tests.support.deployed import PREFECT, Deployed, Server, run_of
 from ebbtide.tests.support.gated import GatedJob
 from ebbtide.tests.support.lab import ROOT, until
 from ebbtide.tests.support.postgres import postgres
+from ebbtide.tests.support.processes import signal_all
 
 
 @pytest.fixture
@@ -43,10 +44,8 @@ def start_worker(lab):
 def pull_the_plug(lab):
     """All at once, so that none of them sees another die."""
     processes = lab.processes()
-    for method in ("suspend", "kill"):
-        for process in processes:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                getattr(process, method)()
+    signal_all(processes, signal.SIGSTOP)
+    signal_all(processes, signal.SIGKILL)
 
 
 def test_another_worker_finishes_the_run_of_one_that_dies(team, tmp_path):

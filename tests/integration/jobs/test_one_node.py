@@ -5,13 +5,14 @@ import os
 import time
 import tracemalloc
 
-import psutil
 import pytest
 
 from ebbtide.infra import tools
 from ebbtide.infra.fleet import Fate
+from ebbtide.infra.processes import is_alive
 from ebbtide.jobs.runner import CollectError, JobError, Limit, PreemptedError, UnusableError
 from ebbtide.jobs.ssh.link import Link
+from ebbtide.tests.support.processes import command_lines
 from ebbtide.tests.support.sshd import KEY, until
 
 ODD_NAMES = ["a b", 'it\'s "q"', "é漢", "-rf", "$(id)", "new\nline", "x" * 200, "back\\slash"]
@@ -99,8 +100,7 @@ def test_a_secret_is_masked_and_is_on_no_disk_or_command_line(site):
     run.begin()
     until(lambda: "b\n" in run.text())
 
-    everything = psutil.process_iter(["cmdline"])
-    assert not [p for p in everything if secret in " ".join(p.info["cmdline"] or [])]
+    assert not [line for line in command_lines() if secret in line]
     files = [path for path in site.base.rglob("*") if path.is_file() and not path.is_symlink()]
     assert not [path for path in files if secret.encode() in path.read_bytes()]
     host.file("go").touch()
@@ -148,7 +148,7 @@ def test_stop_ends_every_child_and_lets_the_job_save(site):
     assert (run.outputs / "out").read_text() == "saved\n"
     pids = [int(pid) for pid in (run.outputs / "pids").read_text().split()]
     assert len(pids) == 2
-    assert not [pid for pid in pids if psutil.pid_exists(pid)]
+    assert not any(map(is_alive, pids))
 
 
 def test_the_machine_enforces_the_limit_with_no_worker(site):

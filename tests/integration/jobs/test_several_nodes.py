@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from ebbtide.infra.fleet import Fate
+from ebbtide.tests.support.processes import signal_all
 from ebbtide.tests.support.sshd import until
 
 WAIT = "until [ -e go ]; do sleep 0.05; done"
@@ -85,9 +86,7 @@ def test_a_pool_runs_the_job_on_every_member_and_survives_scale_in(site, storage
     until((outputs / "node-1/out/early").exists)
     until((outputs / "node-2/out/early").exists)
 
-    for process in first.processes():  # scale-in shuts a member down in order
-        if process.cmdline()[-1:] == ["follow"]:
-            process.send_signal(signal.SIGTERM)
+    signal_all(first.processes("follow"), signal.SIGTERM)  # scale-in shuts a member down in order
     until(lambda: '"shutdown"' in next(first.home.rglob("state.json")).read_text())
     first.take()
     until(lambda: run.told("Node 0, vm-0, has left") and run.metered[-1] == 2)
