@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import typer
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -28,7 +30,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent:
     cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
     lines = [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *cells]]
-    console().print(lines[0], style="bold")
+    typer.secho(lines[0], bold=True)
     print(*lines[1:], sep="\n", end="\n" if cells else "")
 
 

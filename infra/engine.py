@@ -1,14 +1,11 @@
 """One step's Pulumi stack: apply it, destroy it, and mend it after a kill."""
 
-import importlib
 import json
 import re
 import shutil
 import socket
-import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
@@ -16,7 +13,8 @@ from typing import Any, TypeVar
 import pulumi
 from pulumi import automation
 
-from .errors import CloudError, NoAnswerError
+from . import sdks
+from .errors import CloudError, InvalidError, NoAnswerError
 from .inventory import Key
 from .processes import end_process, is_alive, running_with
 from .pulumi_cli import CliError, DetachedCli, plugin_failure
@@ -28,7 +26,6 @@ T = TypeVar("T")
 _PROJECT = "name: ebbtide\nruntime: python\n"
 _LOCKED = ("currently locked", "update is currently in progress")
 _LOCK_HOLDER = re.compile(r"created by \S*@(?P<host>\S+) \(pid \d+\) at (?P<time>\S+)")
-_importing = threading.Lock()
 
 
 class LockedError(CloudError):
@@ -81,9 +78,8 @@ class Stack:
 
     def create(self) -> None:
         """Make the empty stack, unless it exists."""
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(self._import_sdk)  # takes as long as the call, so the two share the time
-            self._call("stack", "init", "--secrets-provider=passphrase", unless="already exists")
+        sdks.load_ahead(self._step.sdk)
+        self._call("stack", "init", "--secrets-provider=passphrase", unless="already exists")
 
     def up(self, adopt: Mapping[Key, str] | None = None, *, refresh: bool = False) -> Any:
         """Apply the step and return its outputs. `adopt` gives the ids of strays to take in."""
@@ -94,6 +90,11 @@ class Stack:
         try:
             self._unlocked(lambda: self._automation().up(program=program, refresh=refresh or None))
         except CliError as failure:
+            if "no stack named" in str(failure):
+                raise InvalidError(
+                    f"This worker's Pulumi backend lacks the stack {self.name}.\nUse the "
+                    "PULUMI_BACKEND_URL that made it. `ebbtide down` works without it."
+                ) from None
             error = self._classify(str(failure))
             if isinstance(error, NoAnswerError):
                 keys = map(_key, failure.urns)
@@ -174,19 +175,15 @@ class Stack:
             return pulumi.ResourceTransformationResult(resource.props, options)
 
         def program() -> None:
+            sdks.load(self._step.sdk)
             if adopt:
                 pulumi.runtime.register_stack_transformation(take_in)
             declared = pulumi.Output.from_input(dict(self._step.declare(self.name, self._world)))
             # Reading the outputs here saves two CLI calls. The export makes Pulumi wait for it.
             pulumi.export("outputs", declared.apply(lambda found: outputs.update(found) or found))
 
-        self._import_sdk()
+        sdks.load_ahead(self._step.sdk)
         return program
-
-    def _import_sdk(self) -> None:
-        with _importing:
-            for module in self._step.sdk:
-                dir(importlib.import_module(module))  # a lazy module loads on its first use
 
     def _automation(self) -> automation.Stack:
         workspace = automation.LocalWorkspace(
