@@ -6,6 +6,14 @@ import shlex
 
 _PER_BOOT = "/var/lib/cloud/scripts/per-boot"
 
+_LINGER = """\
+# Otherwise logind empties a user's /dev/shm when SSH drops, which kills data loaders.
+mkdir -p /var/lib/systemd/linger
+for home in /home/*/; do
+  touch "/var/lib/systemd/linger/$(basename "$home")"
+done
+"""
+
 _GROW_DISK = """\
 # Oracle Linux uses only its image's own size of a larger boot volume.
 if [ -x /usr/libexec/oci-growfs ]; then
@@ -27,7 +35,7 @@ fi
 
 def user_data(peers: str | None, script: str | None) -> str:
     """In base64. `peers` is the range that may reach every port, and `script` the user's own."""
-    ours = "#!/bin/bash\nset -eu\n" + _GROW_DISK
+    ours = "#!/bin/bash\nset -eu\n" + _LINGER + _GROW_DISK
     if peers:
         ours += _OPEN_FIREWALL.format(peers=shlex.quote(peers))
     files = [_file("10-ebbtide", ours)]
