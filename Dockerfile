@@ -13,7 +13,9 @@ RUN pip install --no-cache-dir --constraint /tmp/ebbtide/constraints.txt '/tmp/e
 RUN useradd --create-home --uid 1000 ebbtide
 USER ebbtide
 WORKDIR /home/ebbtide
-ENV EBBTIDE_HOME=/home/ebbtide/state \
+# Pulumi and the SSH client need a user name, also where the platform picks another user id.
+ENV USER=ebbtide \
+    EBBTIDE_HOME=/home/ebbtide/state \
     EBBTIDE_CACHE=/home/ebbtide/cache \
     PREFECT_WORK_POOL=ebbtide \
     PYTHONUNBUFFERED=1
