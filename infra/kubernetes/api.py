@@ -80,10 +80,11 @@ class Api:
         self._send("DELETE", self._path(kind, name), options, unless=(404,))
 
     def log(self, pod: str, container: str, *, lines: int, previous: bool = False) -> str:
-        """Empty for a container that has not started."""
+        """Empty for a container that has not started, or whose log the kubelet has dropped."""
         query = {"container": container, "tailLines": lines, "previous": str(previous).lower()}
         path = f"{self._path(POD, pod)}/log?{urlencode(query)}"
-        return (self._send("GET", path, unless=(400, 404)) or b"").decode(errors="replace")
+        text = (self._send("GET", path, unless=(400, 404)) or b"").decode(errors="replace")
+        return "" if text.startswith("unable to retrieve container logs") else text
 
     def tunnel(self, pod: str, port: int) -> Any:
         """A socket to the pod's port, through the API server."""

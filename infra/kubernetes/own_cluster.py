@@ -87,14 +87,21 @@ class OwnCluster(BaseModel):
         return [file for file in files if file.is_file()]
 
     def _read(self, world: World) -> list[dict[str, Any]]:
-        from ruamel.yaml import YAML, YAMLError
-
         if not (files := self._files(world)):
             raise AuthError("There is no kubeconfig. Set resources.kubeconfig, or KUBECONFIG.")
-        try:
-            return [YAML(typ="safe").load(file) or {} for file in files]
-        except YAMLError as error:
-            # The parser's own message may quote a credential.
-            mark = getattr(error, "problem_mark", None)
-            where = f" at {mark.name}:{mark.line + 1}" if mark else ""
-            raise AuthError(f"The kubeconfig is not valid YAML{where}. Mend it.") from None
+        return [_parsed(file) for file in files]
+
+
+def _parsed(file: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        content = yaml.safe_load(file.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        # The parser's own message may quote a credential.
+        mark = getattr(error, "problem_mark", None)
+        where = f"{file}:{mark.line + 1}" if mark else file
+        raise AuthError(f"The kubeconfig is not valid YAML at {where}. Mend it.") from None
+    if not isinstance(content, dict):
+        raise AuthError(f"{file} is not a kubeconfig. Check resources.kubeconfig and KUBECONFIG.")
+    return content

@@ -13,6 +13,7 @@ from .verdict import RefusedError
 
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 _PULL_FAILED = ("ErrImagePull", "ImagePullBackOff")
+_LOG_TRIES = 8
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Trouble:
     container: str
     lasting: bool = True
     """False for a failed pull, which may be the registry's bad moment."""
+    exited: bool = False
 
 
 class Pods:
@@ -95,13 +97,23 @@ class Pods:
     def explain(self, pod: Json) -> str:
         name = pod["metadata"]["name"]
         trouble = find_trouble(pod)
-        container = trouble.container if trouble else SERVER
-        restarted = any(s["name"] == container and s["restartCount"] for s in _statuses(pod))
-        log = self.api.log(name, container, lines=8, previous=True) if restarted else ""
-        log = log or self.api.log(name, container, lines=8)
+        if trouble and trouble.exited:
+            log = self._last_words(name, trouble.container)
+        else:
+            log = self.api.log(name, trouble.container if trouble else SERVER, lines=8)
         lines = [line[:1000] for line in log.splitlines()] or self._warnings(name).splitlines()
         headline = f"pod {name} {trouble.text if trouble else 'is not ready'}."
         return "\n  ".join([headline, *dict.fromkeys(lines or [_conditions(pod)])]).rstrip()
+
+    def _last_words(self, pod: str, container: str) -> str:
+        """The kubelet may restart it at any moment, and the new one's log does not tell why."""
+        for _ in range(_LOG_TRIES):
+            # In this order: with no previous one afterwards, the current one was the first.
+            current = self.api.log(pod, container, lines=8)
+            if log := self.api.log(pod, container, lines=8, previous=True) or current:
+                return log
+            self._pause(1)
+        return ""
 
     def _warnings(self, pod: str) -> str:
         events = self.api.find(EVENT, fields=f"involvedObject.name={pod},type=Warning")
@@ -128,10 +140,10 @@ def find_trouble(pod: Json) -> Trouble | None:
             return Trouble(text, name, lasting=waiting["reason"] in _HOPELESS)
         ended = state.get("terminated") or status.get("lastState", {}).get("terminated")
         if ended and ended.get("reason") == "OOMKilled":
-            return Trouble("ran out of memory. Raise container.memory", name)
+            return Trouble("ran out of memory. Raise container.memory", name, exited=True)
         if ended and (ended["exitCode"] or name == SERVER):
             said = f": {ended['message']}" if ended.get("message") else ""
-            return Trouble(f"exited with code {ended['exitCode']}{said}", name)
+            return Trouble(f"exited with code {ended['exitCode']}{said}", name, exited=True)
     return None
 
 

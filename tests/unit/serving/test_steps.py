@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +9,7 @@ from ebbtide.infra.gke.steps import ClusterStep, NodePoolsStep, Pool, Subnet
 from ebbtide.infra.kubernetes.own_cluster import OwnCluster
 from ebbtide.infra.step import Change
 from ebbtide.infra.worlds import RealWorld
-from ebbtide.jobs.serving.pods import find_trouble
+from ebbtide.jobs.serving.pods import Pods, find_trouble
 
 SHARED = {"project": "p", "labels": {}}
 POOL = Pool(machine_type="e2-standard-2", spot=False, disk_size=50, zones=("us-central1-a",))
@@ -66,3 +67,21 @@ def test_a_broken_kubeconfig_is_named_but_not_quoted(tmp_path):
 def test_a_pods_trouble(name, status, words):
     trouble = find_trouble({"status": {"containerStatuses": [{"name": name, **status}]}})
     assert words in trouble.text if words else trouble is None
+
+
+@pytest.mark.parametrize(
+    "moments",
+    [
+        [("the cause", "")],
+        [("starting again", "the cause")],
+        [("", ""), ("", ""), ("starting again", "the cause")],
+    ],
+    ids=["before the restart", "after it", "during it"],
+)
+def test_a_crash_is_explained_by_the_log_of_the_container_that_crashed(moments):
+    left = list(moments)
+    api = SimpleNamespace(log=lambda *_, lines, previous=False: left[0][previous])
+    pods = Pods(api, None, pause=lambda _: left.pop(0), note=print, patience=0)
+    status = {"name": "server", "restartCount": 0, "state": {"terminated": {"exitCode": 255}}}
+    pod = {"metadata": {"name": "p"}, "status": {"containerStatuses": [status]}}
+    assert pods.explain(pod) == "pod p exited with code 255.\n  the cause"
