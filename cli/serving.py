@@ -34,8 +34,7 @@ def kubeconfig(name: ServiceName, simulate: Simulate = False, as_json: Json = Fa
     from ..runs.services import find_service
 
     ledger = ledger_of(simulate)
-    service = find_service(ledger, name).history.service
-    assert service, "a service stands only after a rollout has passed"
+    service = find_service(ledger, name)
     cluster, namespace = service.place.cluster, service.place.namespace
     if not isinstance(cluster, GkeCluster):
         raise SpecError(

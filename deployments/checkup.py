@@ -18,6 +18,7 @@ from ..runs import registry
 from ..runs.failover import entries
 from ..runs.ledger import Ledger
 from ..runs.secrets import read_secrets
+from ..runs.sharing import unshared
 from ..spec.faults import SpecError
 from ..spec.pipeline import PipelineSpec, Spec, Step
 from ..spec.train import TrainSpec
@@ -53,15 +54,15 @@ def examine(world: World, specs: Sequence[Spec]) -> Iterator[Check]:
         for spec in specs
         for step in (spec.steps if isinstance(spec, PipelineSpec) else [Step(spec=spec)])
     ]
-    of_clouds = (c for step in steps for e in entries(step.spec) for c in _cloud(world, e.cloud, e))
-    yield from dict.fromkeys(of_clouds)
+    wanted = [(e, getattr(step.spec, "num_nodes", 1)) for step in steps for e in entries(step.spec)]
+    yield from dict.fromkeys(c for e, nodes in wanted for c in _cloud(world, e.cloud, e, nodes))
     for step in steps:
         yield from _storage(world, step)
     for name in () if specs else registry.CLOUDS:
         # GKE shares GCP's credentials. Nobody has an account with every cloud.
         if name != "gke":
             needed = name in used or (name == "gcp" and "gke" in used)
-            yield from _cloud(world, name, None, "failed" if needed else "warning")
+            yield from _cloud(world, name, None, 1, "failed" if needed else "warning")
 
 
 def _pulumi(world: World) -> Check:
@@ -93,16 +94,8 @@ def _prefect() -> Check:
 def _sharing(world: World) -> Iterator[Check]:
     address = sql.make_url(world.ledger_url)
     yield Check("ledger", "ok", address.set(query={}).render_as_string(hide_password=True))
-    if address.get_backend_name() == "sqlite":
-        return
-    if world.backend_url == f"file://{world.root / 'pulumi'}":
-        variable = "EBBTIDE_SIM_BACKEND_URL" if world.simulated else "PULUMI_BACKEND_URL"
-        detail = "the ledger is shared, but the stacks are in this machine's EBBTIDE_HOME"
-        yield Check("Pulumi backend", "failed", detail, f"Give every worker the same {variable}.")
-    if not any(os.environ.get(f"PULUMI_CONFIG_PASSPHRASE{end}") for end in ("", "_FILE")):
-        detail = "the ledger is shared, but only this machine can read its SSH keys and stacks"
-        cure = "Give every worker the same PULUMI_CONFIG_PASSPHRASE."
-        yield Check("passphrase", "failed", detail, cure)
+    for found in unshared(world):
+        yield Check(found.subject, "failed", found.detail, found.cure)
 
 
 def _reaper(ledger: Ledger) -> Check:
@@ -118,9 +111,11 @@ def _reaper(ledger: Ledger) -> Check:
     return Check("reaper", "warning", detail, cure)
 
 
-def _cloud(world: World, name: str, entry: Any, failure: Status = "failed") -> Iterator[Check]:
+def _cloud(
+    world: World, name: str, entry: Any, nodes: int, failure: Status = "failed"
+) -> Iterator[Check]:
     try:
-        findings = registry.cloud(name, world).diagnose(entry)
+        findings = registry.cloud(name, world).diagnose(entry, nodes)
     except (CloudError, SpecError) as error:
         findings = [Finding.failure(name, error)]
     for found in findings:

@@ -130,6 +130,10 @@ class Cloud(ABC):
         """Make `request.floor`, which is within the range, the autoscaler's minimum."""
         raise NotImplementedError
 
+    def count_machines(self, request: Request, builder: Builder) -> int | None:
+        """How many bill at the offer's price now. None where only a run changes that."""
+        return None
+
     def most_machines(self, request: Request) -> int:
         """How many can bill at the offer's price at once, for the worst case in `plan`."""
         bounds = self.floor_range(request)
@@ -140,8 +144,8 @@ class Cloud(ABC):
         return []
 
     @abstractmethod
-    def diagnose(self, resources: Any | None) -> list[Finding]:
-        """Check the credentials and, given an entry, its quota."""
+    def diagnose(self, resources: Any | None, nodes: int = 1) -> list[Finding]:
+        """Check the credentials and, given an entry, its quota for the spec's `num_nodes`."""
 
 
 class MachineCloud(Cloud):

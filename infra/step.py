@@ -57,6 +57,8 @@ class Step(BaseModel, Generic[OutputsT]):
     """Seconds after which a create that was under way has either happened or never will."""
     reusable: ClassVar[bool] = False
     """It costs next to nothing and may serve the next attempt, so a failed one leaves it."""
+    overlaps: ClassVar[bool] = False
+    """Its old generation carries a service, and stays until the runner has moved that."""
     permanent: ClassVar[bool] = False
     """It makes users' data, which is never listed or deleted, so it cannot be left billing."""
 

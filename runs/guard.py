@@ -33,7 +33,8 @@ def duty(environment: EnvironmentRow, run: RunRow, now: float) -> Duty:
         return Duty("its flow is gone", max(environment.heartbeat_at + run.grace - now, 0))
     if environment.expires_at is None:
         return Duty("it is kept for good", math.inf)
-    return Duty("keep_for ends", max(environment.expires_at - now, 0))
+    why = "keep_for ends" if run.spec.get("max_cost") is None else "keep_for or max_cost ends"
+    return Duty(why, max(environment.expires_at - now, 0))
 
 
 def read_duty(ledger: Ledger, environment: EnvironmentRow) -> Duty:

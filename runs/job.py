@@ -9,7 +9,7 @@ from ..infra.cloud import MachineCloud, Request
 from ..infra.step import Builder
 from ..jobs.runner import CollectError, Ending, Limit, Log, Memo, PreemptedError, Runner
 from ..spec.train import TrainSpec
-from . import limits, registry
+from . import limits, registry, undoing
 from .keys import unlock
 from .logs import LogWriter
 from .records import AttemptRow
@@ -117,6 +117,12 @@ class Job:
 
     def meter(self, machines: int) -> None:
         self.site.meter(machines)
+
+    def retire_old_generations(self) -> bool:
+        return self.site.retire_old_generations(overlapping=True)
+
+    def put_back(self) -> None:
+        undoing.put_back(self.run)
 
     def log(self, node: int = 0) -> Log:
         spec = self.request.spec

@@ -26,14 +26,24 @@ def first_limit(
 def seconds_of_budget(
     ledger: Ledger, run_id: str, max_cost: float | None, hourly: float | None = None
 ) -> float:
+    """A pipeline's step also shares the pipeline's budget with the steps that still stand."""
     if max_cost is None:
         return math.inf
-    charges = ledger.charges([run_id])
-    budget = max_cost - (cost.spent(charges, ledger.db.now()) or 0)
-    if budget <= 0:
+    now, own = ledger.db.now(), ledger.charges([run_id])
+    rate = hourly or cost.hourly_rate(own)
+    seconds = _lasting(max_cost - (cost.spent(own, now) or 0), rate)
+    parent = ledger.run(run_id).parent
+    if not parent or (shared := ledger.run(parent).spec["max_cost"]) is None:
+        return seconds
+    others = ledger.charges([row.id for row in ledger.children(parent) if row.id != run_id])
+    left = shared - (cost.spent([*own, *others], now) or 0)
+    return min(seconds, _lasting(left, rate + cost.hourly_rate(others)))
+
+
+def _lasting(usd: float, hourly: float) -> float:
+    if usd <= 0:
         return 0
-    rate = hourly or cost.hourly_rate(charges)
-    return budget / rate * 3600 if rate else math.inf
+    return usd / hourly * 3600 if hourly else math.inf
 
 
 def deadline(limit: Limit | None, spec: TrainSpec | ServeSpec) -> float | None:

@@ -9,6 +9,7 @@ from ..infra.errors import CloudError
 from ..infra.inventory import Inventory, Resource
 from . import registry
 from .guard import attend, read_duty
+from .keeping import recount
 from .lease import HeldError, Lease
 from .ledger import Ledger
 from .records import EnvironmentRow
@@ -53,7 +54,13 @@ class Reaping:
         return self
 
     def _attend(self, environment: EnvironmentRow) -> None:
-        found = read_duty(self.ledger, environment)
+        doubt = ""
+        if not self.dry_run and read_duty(self.ledger, environment).wait > 0:
+            try:
+                recount(self.ledger, environment)
+            except CloudError as error:
+                doubt = f"; its machines could not be counted: {error}"
+        found = read_duty(self.ledger, self.ledger.environment(environment.id))
         if found.wait == 0 and self.dry_run:
             self._add(environment.id, "would end", found.why)
         elif not self.dry_run and attend(self.ledger, environment.id):
@@ -65,7 +72,7 @@ class Reaping:
         else:
             found = read_duty(self.ledger, self.ledger.environment(environment.id))
             later = f"; due in {found.wait:.0f} s" if found.wait < float("inf") else ""
-            self._add(environment.id, "left", found.why + later)
+            self._add(environment.id, "left", found.why + later + doubt)
             if not self.dry_run:
                 apply_floor(self.ledger, environment.id)
 

@@ -1,7 +1,6 @@
 """Demands to raise an autoscaler's floor. The highest that has not lapsed is applied."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -12,14 +11,11 @@ from ..infra.errors import CloudError
 from ..spec.faults import SpecError
 from . import registry
 from .holders import Heartbeat
-from .lease import Unleased
 from .ledger import Ledger
 from .locks import locked
 from .records import EnvironmentRow
-from .retries import retrying
 from .schema import demands, environments
-from .site import Site
-from .steps import Steps
+from .site import unleased_site
 
 
 @dataclass(frozen=True)
@@ -69,14 +65,8 @@ def apply_floor(ledger: Ledger, environment_id: str, *, force: bool = False) -> 
             return Scaled(environment_id, None, changed=False)
         if request.floor == ledger.fact(_owner(environment_id), "floor") and not force:
             return Scaled(environment_id, request.floor, changed=False)
-        _note(ledger, environment_id, None)  # unknown, should this process die in mid-change
-        site = Site(
-            Steps(ledger, environment_id, Unleased(ledger, environment_id)),
-            environment.run_id,
-            lambda _, work: retrying(ledger.world, work),
-            time.sleep,
-            usd_hour=request.candidate.offer.usd_hour,
-        )
+        forget_floor(ledger, environment_id)  # should this process die in mid-change
+        site = unleased_site(ledger, environment.run_id, request)
         registry.cloud(request.resources.cloud, ledger.world).set_floor(request, site)
         note_floor(ledger, request)
         return Scaled(environment_id, request.floor, changed=True)
@@ -93,6 +83,11 @@ def with_floor(ledger: Ledger, request: Request) -> Request | None:
 
 def note_floor(ledger: Ledger, request: Request) -> None:
     _note(ledger, request.environment, request.floor)
+
+
+def forget_floor(ledger: Ledger, environment_id: str) -> None:
+    """The floor that the autoscaler has is not known, so the next `apply_floor` sets it."""
+    _note(ledger, environment_id, None)
 
 
 def has_demands(ledger: Ledger, environment_id: str) -> bool:

@@ -4,10 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..infra.cloud import Request
+from ..infra.kubernetes.steps import AccountStep, Place
 from ..jobs.serving.history import History
 from ..spec.faults import SpecError
 from ..spec.serve import ServeSpec
+from .lease import Unleased
 from .ledger import Ledger
+from .site import find_placed
+from .steps import Steps
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,7 @@ class StandingService:
     spec: ServeSpec
     """That of its last good run."""
     history: History
+    place: Place
 
 
 def find_service(ledger: Ledger, name: str) -> StandingService:
@@ -24,7 +29,9 @@ def find_service(ledger: Ledger, name: str) -> StandingService:
     )
     stored = environment.request if environment.state == "live" else None
     spec = stored and Request.model_validate(stored).spec
-    if not isinstance(spec, ServeSpec):
+    steps = Steps(ledger, environment.id, Unleased(ledger, environment.id))
+    account = find_placed(steps, AccountStep, None)
+    if not (isinstance(spec, ServeSpec) and account):
         raise SpecError(f"{name} is not a service that stands. `ebbtide status` shows what does.")
     facts = partial(ledger.fact, f"environment {environment.id}")
-    return StandingService(spec, History.read(facts))
+    return StandingService(spec, History.read(facts), account.step.place)

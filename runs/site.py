@@ -1,15 +1,19 @@
 """Builds an environment's steps: each is recorded first, and a second call changes nothing."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..infra.cloud import Request
 from ..infra.errors import CloudError, TransientError
 from ..infra.step import Change, OutputsT, Pause, Placed, Step, StepT
 from ..spec.faults import SpecError
+from .lease import Unleased
+from .ledger import Ledger
 from .locks import locked
 from .records import StepRow
-from .retries import Performer
+from .retries import Performer, retrying
 from .steps import Steps
 from .teardown import destroy_step
 
@@ -62,10 +66,13 @@ class Site:
         title = f"destroy {self._steps.restore(row).title}"
         self._perform(title, partial(self._locked, row.role, work))
 
-    def retire_old_generations(self) -> None:
-        for row in reversed(self._steps.present()):
-            if row.superseded:
-                self.destroy(row)
+    def retire_old_generations(self, *, overlapping: bool = False) -> bool:
+        """Whether there were any. Those that `overlap` go only when asked for."""
+        old = [row for row in self._steps.present() if row.superseded]
+        due = [row for row in old if overlapping or not self._steps.restore(row).overlaps]
+        for row in reversed(due):
+            self.destroy(row)
+        return bool(due)
 
     def revert_unfinished(self) -> None:
         """Put each step whose change did not finish back as it was."""
@@ -76,11 +83,12 @@ class Site:
                 self._perform(f"restore {old.title}", work)
 
     def meter(self, machines: int) -> None:
-        billing = [row for row in self._steps.present() if self._steps.restore(row).machines]
+        current = (row for row in self._steps.present() if not row.superseded)
+        billing = [row for row in current if self._steps.restore(row).machines]
         if billing:
             # An autoscaler sizes the last of them. Any before it keep their own number.
             fixed = sum(self._steps.restore(row).machines for row in billing[:-1])
-            self._steps.charge(billing[-1], self._run_id, self._usd_hour, max(machines - fixed, 0))
+            self._steps.recharge(billing[-1], self._run_id, max(machines - fixed, 0))
 
     def _locked(self, role: str, work: Callable[[], Any]) -> Any:
         name = f"step {self._steps.environment_id} {role}"
@@ -96,6 +104,9 @@ class Site:
             destroy_step(self._steps, row)
             return self._apply(step)
         change = change_to(self._steps, row, step) if row else None
+        if row and change is Change.GENERATION and (earlier := self._generation_like(step)):
+            self._steps.reinstate(earlier, row)
+            return self._apply(step)
         if row and change is Change.REPLACE:
             self._clear_from(row, step)
             row = None
@@ -103,6 +114,14 @@ class Site:
             added = self._steps.add(step, self._run_id, succeeds=row)
             return self._up(added.name, step, new=True)
         return self._up(row.name, step, recreate=change is Change.RECREATE)
+
+    def _generation_like(self, step: Step[Any]) -> StepRow | None:
+        """An old one that still stands, and needs no more than an update to be this step."""
+        for row in self._steps.present():
+            spare = row.role == step.role and row.superseded and row.state == "standing"
+            if spare and change_to(self._steps, row, step) in (Change.NONE, Change.UPDATE):
+                return row
+        return None
 
     def _clear_from(self, row: StepRow, step: Step[Any]) -> None:
         if row.run_id != self._run_id and not self._allow_replace:
@@ -146,6 +165,17 @@ class Site:
             resized = step.machines != steps.restore(row).machines
             steps.charge(row, self._run_id, self._usd_hour, step.machines if resized else None)
         return outputs
+
+
+def unleased_site(ledger: Ledger, run_id: str, request: Request) -> Site:
+    """For work that goes on beside whoever holds the environment."""
+    return Site(
+        Steps(ledger, request.environment, Unleased(ledger, request.environment)),
+        run_id,
+        lambda _, work: retrying(ledger.world, work),
+        time.sleep,
+        usd_hour=request.candidate.offer.usd_hour,
+    )
 
 
 def change_to(steps: Steps, row: StepRow, step: Step[Any]) -> Change:

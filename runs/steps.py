@@ -109,6 +109,13 @@ class Steps:
                 connection.execute(retire)
             connection.execute(steps.update().where(steps.c.name == row.name).values(done))
 
+    def reinstate(self, old: StepRow, successor: StepRow) -> None:
+        """The two generations change places."""
+        both = steps.c.name.in_([old.name, successor.name])
+        with self._fence.write() as connection:
+            swap = steps.update().where(both).values(superseded=steps.c.name == successor.name)
+            connection.execute(swap)
+
     def hand_to_environment(self) -> None:
         """What a run has kept is no longer its own to undo, even if it is resumed."""
         ours = steps.c.environment == self.environment_id
@@ -143,6 +150,12 @@ class Steps:
             connection.execute(
                 charges.insert().values(**values, machines=machines, started_at=clock)
             )
+
+    def recharge(self, row: StepRow, run_id: str, machines: int | None = None) -> None:
+        """As `charge`, at the price that the step bills now. Nothing for one that bills none."""
+        running = (charges.c.step == row.name) & charges.c.ended_at.is_(None)
+        for last in self.ledger.db.rows(charges.select().where(running)):
+            self.charge(row, run_id, last.usd_hour, machines)
 
     def refund(self, name: str) -> None:
         """The cloud refused the step, so it never billed."""

@@ -1,18 +1,18 @@
 """After a run's outcome is final: keep its environment, undo its changes, or destroy it all."""
 
-import math
 from collections.abc import Sequence
 
 from ..infra.cloud import Request
 from ..infra.errors import CloudError
 from ..spec.pipeline import PipelineSpec
-from . import limits, verdicts
+from . import keeping, limits, verdicts
 from .locks import locked
 from .records import StepRow
 from .run import Run
 from .scaling import apply_floor, floor_lock, has_demands
 from .schema import demands, runs
 from .teardown import tear_down
+from .undoing import put_back
 
 
 def tidy(run: Run) -> None:
@@ -30,14 +30,12 @@ def tidy(run: Run) -> None:
     budget = limits.seconds_of_budget(run.ledger, run.id, spec.max_cost)
     built = [attempt for attempt in run.ledger.attempts(run.id) if attempt.job]
     if disposal == "keep" and built and budget > 0 and spec.keep_for:
-        until = min((row.ended_at or 0) + spec.keep_for.seconds, run.ledger.db.now() + budget)
-        return _keep(run, Request.model_validate(built[-1].request), until)
+        return _keep(run, Request.model_validate(built[-1].request))
     return _undo(run) if row.inherited and disposal != "destroy" else _destroy(run)
 
 
-def _keep(run: Run, request: Request, until: float) -> None:
-    expires_at = until if until < math.inf else None
-    run.update_environment(expires_at=expires_at, request=request.model_dump(mode="json"))
+def _keep(run: Run, request: Request) -> None:
+    keeping.keep(run, request)
     # A create that a failed attempt gave up on may still turn into a machine.
     doubted = [row for row in run.steps.all() if row.state == "gone" and row.doubts]
     if not _cleared(run, "confirm", doubted, whole=False):
@@ -55,11 +53,14 @@ def _keep(run: Run, request: Request, until: float) -> None:
 def _undo(run: Run) -> None:
     own = [row for row in run.steps.all() if row.run_id == run.id]
     cleared = _cleared(run, "undo", own, whole=False)
-    if stored := run.environment.request:
-        try:
-            run.site(Request.model_validate(stored)).revert_unfinished()
-        except CloudError as error:
-            run.update(reason=f"{run.row.reason}\nIt could not be put back as it was: {error}")
+    try:
+        put_back(run)
+    except CloudError as error:
+        run.update(reason=f"{run.row.reason}\nIt could not be put back as it was: {error}")
+    keeping.bill_the_keeper(run)
+    # Putting back leaves a generation over: the old one, or a new one that failed.
+    spare = [row for row in run.steps.present() if row.superseded or row.run_id == run.id]
+    cleared = cleared and _cleared(run, "retire", spare, whole=False)
     if cleared and run.steps.present():
         _settle(run, "kept")
     elif cleared:

@@ -5,6 +5,7 @@ import json
 from ..infra.world import World
 from ..runs.progress import Audience
 from ..runs.secrets import read_secrets
+from ..runs.sharing import unshared
 from ..spec.checks import verify
 from ..spec.pipeline import Spec
 from ..spec.serve import ServeSpec
@@ -17,6 +18,8 @@ def check(spec: Spec, world: World) -> None:
         audience = Audience()
         for warning in verify(spec):
             audience.warn(str(warning))
+        for found in unshared(world):
+            audience.warn(f"{found.subject}: {found.detail}. {found.cure}")
         for note in _preflight(spec, world):
             audience.note(note)
 

@@ -85,6 +85,12 @@ class Databricks(Cloud):
         entry: DatabricksResources = request.resources
         return entry.autoscale.max + 1 + entry.pool.min_idle
 
+    def count_machines(self, request: Request, builder: Builder) -> int | None:
+        if not (placed := builder.find(ClusterStep)):
+            return None
+        workers = self._live(placed.step.workspace, placed.outputs.cluster_id).workers()
+        return request.resources.pool.min_idle + (0 if workers is None else workers + 1)
+
     def set_floor(self, request: Request, builder: Builder) -> None:
         placed: Placed[ClusterStep] | None = builder.find(ClusterStep)
         if placed is None:
@@ -104,7 +110,7 @@ class Databricks(Cloud):
             f"The volume {entry.volume.name} is created if missing, and never deleted.",
         ]
 
-    def diagnose(self, resources: Any | None) -> list[Finding]:
+    def diagnose(self, resources: Any | None, nodes: int = 1) -> list[Finding]:
         try:
             workspace, user = self._sign_in(resources.profile if resources else None)
         except CloudError as error:

@@ -87,9 +87,9 @@ class Gcp(MachineCloud):
             lines.append("The new network is private: this worker needs a route into it.")
         return lines
 
-    def diagnose(self, resources: GcpResources | None) -> list[Finding]:
+    def diagnose(self, resources: GcpResources | None, nodes: int = 1) -> list[Finding]:
         offers = self.offers(resources) if resources else []
-        return quotas.diagnose(self.api, resources and resources.project, offers)
+        return quotas.diagnose(self.api, resources and resources.project, offers, nodes)
 
     def _network(self, request: Request, builder: Builder) -> NetworkOutputs:
         resources: GcpResources = request.resources

@@ -8,7 +8,9 @@ from ..errors import CloudError
 from .api import GcpApi, Json
 
 
-def diagnose(api: GcpApi, project: str | None, offers: Sequence[Offer]) -> list[Finding]:
+def diagnose(
+    api: GcpApi, project: str | None, offers: Sequence[Offer], machines: int
+) -> list[Finding]:
     subject = f"gcp credentials for {project}" if project else "gcp credentials"
     try:
         if project is None:
@@ -17,23 +19,28 @@ def diagnose(api: GcpApi, project: str | None, offers: Sequence[Offer]) -> list[
         found = api.get(f"compute/v1/projects/{project}")
         if found is None:
             return [Finding(subject, False, "there is no such project", "Check the project's id.")]
-        return [Finding(subject, True, "accepted"), *_gpu_quotas(api, project, found, offers)]
+        return [
+            Finding(subject, True, "accepted"),
+            *_gpu_quotas(api, project, found, offers, machines),
+        ]
     except CloudError as error:
         return [Finding.failure(subject, error)]
 
 
 def _gpu_quotas(
-    api: GcpApi, project: str, whole: Json, offers: Sequence[Offer]
+    api: GcpApi, project: str, whole: Json, offers: Sequence[Offer], machines: int
 ) -> Iterator[Finding]:
     wanting = [offer for offer in offers if offer.gpu]
     if wanting:
-        yield from _room(whole, ["GPUS_ALL_REGIONS"], "the project", wanting[0].gpu_count)
+        yield from _room(
+            whole, ["GPUS_ALL_REGIONS"], "the project", wanting[0].gpu_count * machines
+        )
     for offer in wanting:
         region = api.get(f"compute/v1/projects/{project}/regions/{offer.region}") or {}
         metric = f"NVIDIA_{(offer.gpu or '').upper().replace('-', '_')}_GPUS"
         # Spot machines fall back on the standard quota where there is no preemptible one.
         metrics = [f"PREEMPTIBLE_{metric}", metric] if offer.spot else [metric]
-        yield from _room(region, metrics, offer.region, offer.gpu_count)
+        yield from _room(region, metrics, offer.region, offer.gpu_count * machines)
 
 
 def _room(holder: Json, metrics: list[str], where: str, needed: int) -> Iterator[Finding]:
@@ -45,5 +52,5 @@ def _room(holder: Json, metrics: list[str], where: str, needed: int) -> Iterator
         free = quota["limit"] - quota["usage"]
         ok = quota["limit"] < 0 or free >= needed
         cure = "" if ok else "Ask for more under IAM & Admin > Quotas in the console."
-        detail = f"{free:g} free of {quota['limit']:g}; each machine needs {needed}"
+        detail = f"{free:g} free of {quota['limit']:g}; the spec needs {needed}"
         yield Finding(f"gcp quota {quota['metric']} in {where}", ok, detail, cure)

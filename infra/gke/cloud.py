@@ -53,20 +53,24 @@ class Gke(Kubernetes):
     def inventory(self, scope: Scope) -> Inventory:
         return GkeInventory(self.world, scope["project"])
 
+    def count_machines(self, request: Request, builder: Builder) -> int | None:
+        placed = builder.find(NodePoolsStep)
+        return placed and placed.step.cluster.nodes_in(placed.name, self.world)
+
     def most_machines(self, request: Request) -> int:
         return request.resources.autoscale.max
 
     def caveats(self, request: Request) -> list[str]:
-        span = request.resources.autoscale
         return [
             *super().caveats(request),
-            f"Cost counts {max(span.min, 1)} of up to {span.max} nodes. It leaves out GKE's fee "
-            "for the cluster, Cloud NAT, any load balancer, and the CPU node beside a GPU pool.",
+            "Cost counts the pool's nodes. It leaves out GKE's fee for the cluster, Cloud NAT, any "
+            "load balancer, auto-provisioned nodes and the CPU node beside a GPU pool.",
         ]
 
-    def diagnose(self, resources: Any | None) -> list[Finding]:
+    def diagnose(self, resources: Any | None, nodes: int = 1) -> list[Finding]:
         wanted = offers(resources) if resources else []
-        return quotas.diagnose(Gcp(self.world).api, resources and resources.project, wanted)
+        project, most = (resources.project, resources.autoscale.max) if resources else (None, 1)
+        return quotas.diagnose(Gcp(self.world).api, project, wanted, most)
 
     def _pool(self, resources: GkeResources, offer: Offer, builder: Builder) -> Pool:
         zonal = [resources.location] if resources.location != resources.region else []

@@ -92,6 +92,7 @@ class NodePoolsStep(GcpStep[Outputs]):
     outputs = Outputs
     sdk = ("pulumi_gcp.container",)
     timeout = 2100
+    overlaps = True
 
     cluster: GkeCluster
     pool: Pool

@@ -52,7 +52,7 @@ class Kubernetes(Cloud):
             "A cluster takes no deadline: only `down`, `keep_for` and `reap` end this service.",
         ]
 
-    def diagnose(self, resources: Any | None) -> list[Finding]:
+    def diagnose(self, resources: Any | None, nodes: int = 1) -> list[Finding]:
         entry = resources or KubernetesResources()
         try:
             cluster = self._own(entry)

@@ -100,6 +100,10 @@ class Oci(MachineCloud):
         if pool := builder.find(Pool):
             builder.apply(_autoscaler(request, pool.step.place, pool.outputs.id))
 
+    def count_machines(self, request: Request, builder: Builder) -> int | None:
+        fleet = self.fleet(request, builder)
+        return fleet.size() if isinstance(fleet, PoolMembers) else None
+
     def caveats(self, request: Request) -> list[str]:
         resources: OciResources = request.resources
         notes = [
@@ -120,14 +124,17 @@ class Oci(MachineCloud):
             notes.append("A preemptible machine cannot be resized, and loses its disk when taken.")
         return notes
 
-    def diagnose(self, resources: OciResources | None) -> list[Finding]:
+    def diagnose(self, resources: OciResources | None, nodes: int = 1) -> list[Finding]:
         profile = resources.profile if resources else None
         findings = [doctor.check_credentials(self.world, DEFAULT_REGION, profile)]
         if resources is None or not findings[0].ok:
             return findings
         for offer in self.offers(resources):
             api = self._api(_place(resources, offer))
-            findings += [doctor.check_listing(api), doctor.check_limit(api, resources, offer)]
+            findings += [
+                doctor.check_listing(api),
+                doctor.check_limit(api, resources, offer, nodes),
+            ]
         return findings
 
     def _api(self, place: Place) -> Api:

@@ -33,7 +33,7 @@ def check_listing(api: Api) -> Finding:
     return Finding(subject, True, "can be listed")
 
 
-def check_limit(api: Api, resources: OciResources, offer: Offer) -> Finding:
+def check_limit(api: Api, resources: OciResources, offer: Offer, nodes: int) -> Finding:
     subject = f"OCI limit for {offer.machine} in {offer.region}"
     try:
         room = {d: _room(api, d, offer) for d in lookups.domains(api, resources.zones)}
@@ -43,7 +43,7 @@ def check_limit(api: Api, resources: OciResources, offer: Offer) -> Finding:
     if not offered:
         return Finding(subject, False, "no availability domain offers it", _RAISE)
     detail = "room for " + ", ".join(f"{count} in {domain}" for domain, count in offered.items())
-    enough = max(offered.values()) >= (resources.autoscale.max if resources.autoscale else 1)
+    enough = max(offered.values()) >= (resources.autoscale.max if resources.autoscale else nodes)
     return Finding(subject, enough, detail, "" if enough else _RAISE)
 
 

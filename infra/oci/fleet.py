@@ -92,6 +92,10 @@ class PoolMembers(_Fleet):
         super().__init__(api, user, private=private)
         self._pool = pool
 
+    def size(self) -> int:
+        """With the members that are still starting."""
+        return len(self._members())
+
     def fate(self, node: Node) -> Fate:
         fate = super().fate(node)
         # Scale-in shuts a member down before its own state shows why.

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from ...infra.kubernetes.revision import Revision
-from ...infra.kubernetes.steps import AutoscalerStep, ServiceStep
+from ...infra.kubernetes.steps import Owner
 from ..runner import JobError, Memo
 
 _KEY = "rollout"
@@ -22,9 +22,8 @@ class History(BaseModel):
     """The last one that passed. Whatever goes wrong, this one serves afterwards."""
     earlier: tuple[Revision, ...] = ()
     """Those that `rollback` goes back to, the latest first."""
-    service: ServiceStep | None = None
-    autoscaler: AutoscalerStep | None = None
-    """As these two were when `good` last passed."""
+    owner: Owner | None = None
+    """That of the objects among which `good` passed."""
     run_id: str = ""
     candidate: Revision | None = None
     phase: Literal["staged", "canary", "promoting", "undoing", "undone", "done"] = "done"

@@ -78,7 +78,7 @@ class Rollout(Runner):
         if self._begun:
             self._remember(phase="undoing")
         self._service.restore_pods(history.good)
-        self._service.restore_front(history.service, history.autoscaler)
+        self.context.put_back()
         self._remember(phase="undone")
         if history.good:
             self.context.note(f"Still serving {history.good}.")
@@ -109,13 +109,16 @@ class Rollout(Runner):
         # First, so that its nodes, which may have GPUs, are free for the pods that replace it.
         service.remove_canary()
         service.deploy("stable", new)
+        # Only now, since the old version may need the old nodes. Their pods then start again.
+        if self.context.retire_old_generations():
+            service.deploy("stable", new)
         # Today's samples may ask what an earlier version never knew.
         trial = self._trial(with_samples=not going_back)
         trial.examine(service.pods.ready("stable", new), new)
         service.wait_for_address()
         self._publish(new)
         passed = self._history.serving(new, going_back=going_back)
-        passed.model_copy(update=service.front()).write(self.context.environment_memo)
+        passed.model_copy(update={"owner": service.owner}).write(self.context.environment_memo)
         self.context.note(f"Serving {new}.")
         if going_back:
             self._emit("rolled-back", new, reason="It was asked for.")
@@ -148,7 +151,7 @@ class Rollout(Runner):
     def _history(self) -> History:
         history = History.read(self.context.environment_memo.get)
         # What served on a cluster that has since been replaced went with it.
-        if history.service and history.service.owner != self._service.owner:
+        if history.owner and history.owner != self._service.owner:
             return History()
         return history
 

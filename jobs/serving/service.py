@@ -2,7 +2,6 @@
 
 import time
 from functools import cached_property
-from typing import Any
 
 from ...infra.kubernetes.api import DEPLOYMENT, EVENT, POD, SERVICE, selector
 from ...infra.kubernetes.cloud import serve_spec
@@ -10,7 +9,6 @@ from ...infra.kubernetes.pod import DRAIN_SECONDS, REST_PORT
 from ...infra.kubernetes.revision import Revision
 from ...infra.kubernetes.steps import (
     TRAFFIC_LABEL,
-    AutoscalerStep,
     DeploymentStep,
     ServiceStep,
     Track,
@@ -68,16 +66,6 @@ class Service:
             self.deploy("stable", good)
         except RefusedError as error:
             self._context.warn(f"The last good one, {good}, is not well either: {error}")
-
-    def front(self) -> dict[str, Any]:
-        service, autoscaler = self._builder.find(ServiceStep), self._builder.find(AutoscalerStep)
-        return {"service": service and service.step, "autoscaler": autoscaler and autoscaler.step}
-
-    def restore_front(self, service: ServiceStep | None, autoscaler: AutoscalerStep | None) -> None:
-        """Undo what this run's spec changed, but not what `scale` has asked for since."""
-        if service and autoscaler and (now := self._builder.find(AutoscalerStep)):
-            self._builder.apply(service)
-            self._builder.apply(autoscaler.model_copy(update={"floor": now.step.floor}))
 
     def wait_for_address(self) -> None:
         give_up = time.monotonic() + _ADDRESS_TIMEOUT

@@ -14,6 +14,7 @@ from ..web import Request, Response, Route
 from .buckets import Bucket, StorageApi
 from .clusters import Cluster, NodePool
 from .front import Fronts
+from .groups import Groups, links_of
 from .names import BUCKET, CLUSTER, POOL
 
 if TYPE_CHECKING:
@@ -41,8 +42,10 @@ class Gke(Plugin):
         return [
             Route("GET", _PLACE + "/clusters", self._list),
             Route("GET", _PLACE + "/clusters/{name}", self._get),
+            Route("GET", _PLACE + "/clusters/{cluster}/nodePools/{name}", self._get_pool),
             Route("DELETE", _PLACE + "/clusters/{name*}", self._delete),
             Route("GET", _PLACE + "/operations/{name}", self._operation),
+            *Groups(self.store).routes(),
             *StorageApi(self.world).routes(),
         ]
 
@@ -89,6 +92,10 @@ class Gke(Plugin):
 
     def _get(self, request: Request, **_: str) -> Json:
         return self._clusters.view(self._find(request))
+
+    def _get_pool(self, request: Request, **_: str) -> Json:
+        pool = self._find(request)
+        return {"name": pool.name, "instanceGroupUrls": list(links_of(pool))}
 
     def _delete(self, request: Request, **_: str) -> Json:
         resource = self._find(request)

@@ -158,7 +158,10 @@ def test_a_kept_cluster_is_restarted_and_moved_to_a_new_pool(lab):
     assert first.json["cleanup"] == "kept"
     assert list(volume_of(lab).glob("_ebb-*/*")) == []
     (cluster,) = lab.sim.get("/api/2.1/clusters/list")["clusters"]
+    lab.ebbtide("reap")
+    assert lab.billed_machines() == 2
     lab.sim.post("/api/2.1/clusters/delete", {"cluster_id": cluster["cluster_id"]})
+    until(lambda: lab.ebbtide("reap") and lab.billed_machines() == 0, "its bill to stop")
 
     lab.ebbtide("run", lab.spec(text.format("n2-highmem-4", "again.py")))
     assert len(lab.calls("create", CLUSTER)) == 1

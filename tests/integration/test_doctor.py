@@ -35,3 +35,10 @@ def test_start_names_a_server_that_refuses_it(lab):
     refused = lab.ebbtide("start", "--listen", "0", env=wrong, code=3).stderr
     assert "Could not use the Prefect server" in refused
     assert "Traceback" not in refused
+
+
+def test_quota_is_checked_for_every_node(lab):
+    resources = "{cloud: gcp, project: lab, accelerators: 'L4:8'}"
+    lab.ebbtide("doctor", write_job(lab, "gcp", "", resources=resources, num_nodes=8))
+    spec = write_job(lab, "gcp", "", resources=resources, num_nodes=9)
+    assert "64 free of 64; the spec needs 72" in lab.ebbtide("doctor", spec, code=1).stdout

@@ -82,17 +82,28 @@ def test_a_change_that_loses_data_needs_the_flag(lab):
     assert lab.sim.calls() == before
 
 
+def test_a_change_from_a_worker_with_another_backend_names_that(lab, tmp_path):
+    other = {"EBBTIDE_SIM_BACKEND_URL": f"file://{tmp_path}"}
+    run = lab.ebbtide("run", job_on(lab, machine(16)).spec, env=other, code=3)
+    assert "Use the PULUMI_BACKEND_URL that made it" in run.text
+    assert instance(lab)["machineType"] == "n2-standard-32"
+
+
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
-def test_a_later_run_that_is_cancelled_or_killed_leaves_it(lab, blow):
-    job = job_on(lab, machine(32))
+def test_a_later_run_that_is_cancelled_or_killed_leaves_it_as_it_was(lab, blow):
+    job = job_on(lab, machine(64))
     (lab.folder / "gate").unlink(missing_ok=True)
     run = lab.start("run", job.spec)
     run.until_printed("waiting")
+    assert instance(lab)["machineType"] == "n2-standard-64"
     run.signal(blow)
     run.wait()
     until(lambda: not lab.watchdogs(), "the watchdog to finish")
     assert lab.status("job")["cleanup"] == "kept"
     assert instance(lab)["machineType"] == "n2-standard-32"
+    (payer,) = (g["group"] for g in lab.ebbtide("cost", "--json").json["groups"] if g["standing"])
+    assert lab.status(payer)["outcome"] == "succeeded"
+    assert lab.billed_machines() == 1
 
 
 def test_new_gpus_make_a_new_machine_on_the_old_disk(lab):

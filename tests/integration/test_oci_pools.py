@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from ebbtide.tests.support.lab import ROOT, until
 from ebbtide.tests.support.oci import COMPARTMENT, DOMAINS, kind_of, of_kind
 from ebbtide.tests.support.terraform import validate
@@ -20,6 +22,11 @@ def floor(lab):
 
 def changes_since(lab, count):
     return [(call["op"], kind_of(call), call["ok"]) for call in lab.sim.calls()[count:]]
+
+
+def seconds_left(lab):
+    (entry,) = lab.ebbtide("reap", "--json").json
+    return int(entry["why"].split()[-2])
 
 
 def set_load(lab, **load):
@@ -63,12 +70,9 @@ def test_a_pool_follows_the_load_and_the_floor_while_its_job_runs(lab):
 
     set_load(lab, cpu=50)
     before = len(lab.sim.calls())
-    lab.python("""
-        from concurrent.futures import ThreadPoolExecutor
-        from ebbtide.cli.running import scale
-        with ThreadPoolExecutor(6) as pool:
-            list(pool.map(lambda _: scale("actors", 2, "1h", simulate=True), range(30)))
-    """)
+    for _ in range(5):
+        for request in [lab.start("scale", "actors", "--min", 2, "--for", "1h") for _ in range(6)]:
+            request.wait(0)
     scaler = "AutoScalingConfiguration"
     assert changes_since(lab, before) == [("delete", scaler, True), ("create", scaler, True)]
     assert (floor(lab), members(lab)) == (2, working), "no member dies of a new autoscaler"
@@ -107,15 +111,19 @@ def test_a_kept_pool_keeps_its_size_and_takes_a_new_image(lab):
             scale_in_below: 10
         run: echo "a member works"
         teardown: never
-        keep_for: 1h
+        keep_for: 30d
+        max_cost: 60
     """)
     lab.sim.fault("stockout", DOMAINS[0])
     attempts = lab.ebbtide("run", spec, "--json").json["attempts"]
     assert [attempt["ended_by"] for attempt in attempts] == ["capacity", "exit"]
+    alone = seconds_left(lab)
     set_load(lab, custom=500)
     until(lambda: len(members(lab)) == 3, "three members")
     set_load(lab, custom=50)
     grown, before = members(lab), len(lab.sim.calls())
+    assert seconds_left(lab) == pytest.approx(alone / 3, rel=0.05), "max_cost follows the size"
+    assert lab.billed_machines() == 3
 
     assert lab.ebbtide("run", spec).text.count("a member works") == 3
     assert (members(lab), changes_since(lab, before)) == (grown, [])

@@ -1,8 +1,10 @@
 """A user's machine in small: its own EBBTIDE_HOME, project folder and simulator."""
 
+import contextlib
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -174,6 +176,12 @@ class Lab:
 
     def calls(self, op, type=INSTANCE):
         return [call for call in self.sim.calls() if (call["op"], call["type"]) == (op, type)]
+
+    def billed_machines(self):
+        """How many the ledger counts now."""
+        query = "select total(machines) from charges where ended_at is null"
+        with contextlib.closing(sqlite3.connect(self.home / "simulated/ledger.db", 60)) as ledger:
+            return ledger.execute(query).fetchone()[0]
 
     def locks(self):
         return list(self.home.glob("simulated/pulumi/.pulumi/locks/**/*.json"))

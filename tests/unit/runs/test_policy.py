@@ -19,6 +19,7 @@ from ebbtide.runs.guard import duty
 from ebbtide.runs.logs import Lines, marked
 from ebbtide.runs.reaper import Reaping
 from ebbtide.runs.schema import charges
+from ebbtide.runs.sharing import unshared
 from ebbtide.runs.steps import name_prefix
 from ebbtide.runs.verdicts import disposal
 from ebbtide.spec import from_dict
@@ -105,7 +106,9 @@ def test_a_refusal_rules_out_no_more_than_its_reach(ledger, reach, following):
 def test_a_guard_acts_exactly_when_it_should(state, phase, held, cancel, expires, now):
     holder = "elsewhere/1 1 a" if held else None
     environment = Row(state=state, holder=holder, heartbeat_at=1000, expires_at=expires)
-    acts = duty(environment, Row(phase=phase, cancel_asked=cancel, grace=600), now).wait == 0
+    acts = (
+        duty(environment, Row(spec={}, phase=phase, cancel_asked=cancel, grace=600), now).wait == 0
+    )
     if state == "ended" or (held and now < 1060):
         assert not acts
     elif state == "ending" or phase == "tidying":
@@ -163,6 +166,26 @@ def test_limits_hold_over_all_attempts(ledger, begin):
     endless = begin(max_duration="forever")
     assert limits.first_limit(ledger, endless.id, endless.spec) is None
     assert limits.seconds_of_budget(ledger, endless.id, None) == math.inf
+
+
+def test_a_kept_step_and_a_later_one_share_what_is_left_of_their_pipelines_budget(ledger, begin):
+    pipeline = begin(max_cost=10)
+    kept, later = begin(max_cost=10), begin(max_cost=8)
+    for step in (kept, later):
+        step.update(parent=pipeline.id)
+    charge(ledger, kept, 1, 3)
+    charge(ledger, later, 2, 0.5)
+    hours = [limits.seconds_of_budget(ledger, r.id, r.spec.max_cost) / 3600 for r in (kept, later)]
+    assert hours == pytest.approx([2, 2], abs=0.05)
+
+
+def test_a_shared_ledger_needs_a_shared_backend_and_passphrase(ledger, monkeypatch):
+    assert list(unshared(ledger.world)) == []
+    monkeypatch.setenv("EBBTIDE_SIM_LEDGER_URL", "postgresql://localhost/team")
+    assert [found.subject for found in unshared(ledger.world)] == ["Pulumi backend", "passphrase"]
+    monkeypatch.setenv("EBBTIDE_SIM_BACKEND_URL", "file:///shared")
+    monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "made-up")
+    assert list(unshared(ledger.world)) == []
 
 
 def test_cost_counts_what_stands_clips_to_since_and_never_calls_the_unknown_zero(ledger, begin):

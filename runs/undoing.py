@@ -1,0 +1,42 @@
+"""Puts a kept environment back as it was before a run that did not succeed."""
+
+from ..infra.cloud import Request
+from ..infra.errors import CloudError
+from ..infra.step import Change
+from .forecast import Forecast, Foreseen
+from .locks import locked
+from .run import Run
+from .scaling import floor_lock, forget_floor, with_floor
+
+
+def put_back(run: Run) -> None:
+    """Safe to repeat. It creates no missing step, and stops at a change that would lose data."""
+    if not (stored := run.environment.request):
+        return
+    with locked(run.ledger.db, floor_lock(run.lease.environment_id)):
+        kept = Request.model_validate(stored)
+        kept = with_floor(run.ledger, kept) or kept
+        site = run.site(kept)
+        site.revert_unfinished()
+        began = run.row.created_at
+        changed = {row.role for row in run.steps.present() if row.begun_at >= began}
+        # Each step's fields follow from the outputs of those before it, so one at a time.
+        while changed and (found := _next_to_restore(run, kept, changed)):
+            changed.remove(found.step.role)
+            try:
+                site.apply(found.step)
+            except CloudError:
+                site.revert_unfinished()
+                raise
+            forget_floor(run.ledger, kept.environment)
+
+
+def _next_to_restore(run: Run, kept: Request, roles: set[str]) -> Foreseen | None:
+    forecast = Forecast(run.steps)
+    run.cloud(kept.resources.cloud).provision(kept, forecast)
+    for found in forecast.foreseen:
+        if found.change in (None, Change.REPLACE):
+            return None
+        if found.change is not Change.NONE and found.step.role in roles:
+            return found
+    return None

@@ -1,0 +1,52 @@
+"""The managed instance groups that hold a node pool's nodes, one in each of its zones."""
+
+from collections.abc import Iterator, Sequence
+
+from ..gcp import base, hardware, words
+from ..store import Json, Resource, Store
+from ..web import Request, Route
+from .names import POOL
+
+_GROUP = "/gcp/compute/compute/v1/projects/{project}/zones/{zone}/instanceGroupManagers/{name}"
+
+
+class Groups:
+    """No load is simulated, so a pool stays at its minimum unless a group is resized."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def routes(self) -> Sequence[Route]:
+        return [Route("GET", _GROUP, self._get), Route("POST", _GROUP + "/resize", self._resize)]
+
+    def _get(self, _: Request, project: str, zone: str, name: str) -> Json:
+        pool = self._pool(project, zone, name)
+        zones = zones_of(pool)
+        least = max(pool.inputs.get("autoscaling", {}).get("totalMinNodeCount", 0), 1)
+        share = len(range(zones.index(zone), least, len(zones)))
+        size = pool.data.get("sizes", {}).get(zone, share)
+        return {"kind": "compute#instanceGroupManager", "name": name, "targetSize": size}
+
+    def _resize(self, request: Request, project: str, zone: str, name: str) -> Json:
+        pool = self._pool(project, zone, name)
+        pool.data.setdefault("sizes", {})[zone] = int(request.query["size"])
+        return {"kind": "compute#operation", "status": "DONE"}
+
+    def _pool(self, project: str, zone: str, name: str) -> Resource:
+        id = f"projects/{project}/zones/{zone}/instanceGroupManagers/{name}"
+        for pool in self._store.all(POOL):
+            if base.LINK + id in links_of(pool):
+                return pool
+        raise words.not_found(id)
+
+
+def zones_of(pool: Resource) -> list[str]:
+    regional = pool.location == pool.region
+    usual = hardware.zones_of(pool.region) if regional else [pool.location]
+    return list(pool.inputs.get("nodeLocations") or usual)
+
+
+def links_of(pool: Resource) -> Iterator[str]:
+    for zone in zones_of(pool):
+        folder = f"projects/{base.project_of(pool)}/zones/{zone}/instanceGroupManagers"
+        yield f"{base.LINK}{folder}/gke-{pool.name}-grp"
