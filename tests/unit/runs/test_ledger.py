@@ -1,3 +1,4 @@
+import contextlib
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -7,14 +8,21 @@ import sqlalchemy as sql
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from ebbtide.infra.cloud import Request
+from ebbtide.infra.step import Step
+from ebbtide.infra.world import open_world
 from ebbtide.jobs.runner import JobError
-from ebbtide.runs import closing, keys, opening, schema
+from ebbtide.runs import closing, keeping, keys, opening, registry, schema
 from ebbtide.runs.database import Database
 from ebbtide.runs.holders import LEASE_SECONDS, holds, new_holder
-from ebbtide.runs.lease import HeldError, Lease, LeaseLostError
+from ebbtide.runs.lease import HeldError, Lease, LeaseLostError, Unleased
+from ebbtide.runs.ledger import Ledger
 from ebbtide.runs.report import recent, summarize
+from ebbtide.runs.services import find_service
+from ebbtide.runs.steps import Steps
 from ebbtide.spec import SpecError
 
+DUMPS = sorted(Path(__file__).with_name("ledgers").glob("*.sql"))
 KEPT = {"teardown": "never", "keep_for": "1h"}
 
 
@@ -120,16 +128,19 @@ def test_status_lists_an_old_run_for_as_long_as_it_stands(ledger, begin):
     assert [found["id"] for found in recent(ledger, 2)] == [ended[2].id, ended[1].id, standing.id]
 
 
-@pytest.mark.parametrize(
-    "dump", sorted(Path(__file__).with_name("ledgers").glob("*.sql")), ids=lambda p: p.name
-)
-def test_what_a_release_stored_opens_whole(tmp_path, monkeypatch, dump):
-    from ebbtide.infra.cloud import Request
-    from ebbtide.infra.world import open_world
-    from ebbtide.runs.lease import Unleased
-    from ebbtide.runs.ledger import Ledger
-    from ebbtide.runs.steps import Steps
+def test_the_stored_ledgers_hold_every_kind_of_step(ledger):
+    stored = set()
+    for dump in DUMPS:
+        with contextlib.closing(sqlite3.connect(":memory:")) as old:
+            old.executescript(dump.read_text())
+            stored |= {kind for (kind,) in old.execute("select kind from steps")}
+    for name in registry.CLOUDS:
+        registry.cloud(name, ledger.world)
+    assert stored == {k for k, kind in Step._kinds.items() if ".infra." in kind.__module__}
 
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.name)
+def test_what_a_release_stored_opens_whole(tmp_path, monkeypatch, dump):
     monkeypatch.setenv("EBBTIDE_HOME", str(tmp_path))
     world = open_world(simulate=True)
     old = sqlite3.connect(world.folder() / "ledger.db")
@@ -142,5 +153,10 @@ def test_what_a_release_stored_opens_whole(tmp_path, monkeypatch, dump):
         steps = Steps(ledger, row.environment, Unleased(ledger, row.environment))
         for step in steps.all():
             assert steps.restore(step).model_dump(mode="json").items() >= step.fields.items()
+            assert step.outputs is None or steps.restore(step).outputs.model_validate(step.outputs)
         for attempt in ledger.attempts(row.id):
             assert Request.model_validate(attempt.request).spec.name == row.name
+        if row.cleanup == "kept":
+            assert ledger.run(keeping.keeper(ledger, row.environment)).name == row.name
+        if row.cleanup == "kept" and row.kind == "serve":
+            assert find_service(ledger, row.name).history.good
