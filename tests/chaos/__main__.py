@@ -1,6 +1,7 @@
 """`make chaos`. Prints a line for each trial, and exits 1 if any left something."""
 
 import argparse
+import contextlib
 import os
 import shutil
 import sys
@@ -10,15 +11,16 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ebbtide.tests.chaos.trials import draw, moments, run_trial
-from ebbtide.tests.support import prefect_server
+from ebbtide.tests.chaos.trials import TYPES, WITHOUT_A_CLUSTER, draw, moments, run_trial
+from ebbtide.tests.support import prefect_server, saved_models
+from ebbtide.tests.support.cluster import named_or_booted
 from ebbtide.tests.support.lab import Lab
 
 
-def attempt(folder, prefect_env, number, trial):
+def attempt(folder, prefect_env, number, trial, **serving):
     lab = Lab(folder / str(number), prefect_env)
     try:
-        summary = run_trial(lab, trial)
+        summary = run_trial(lab, trial, **serving)
         result = f"{summary['outcome']}, {summary['cleanup']}"
     except Exception:
         result = "FAILED"
@@ -33,20 +35,25 @@ def attempt(folder, prefect_env, number, trial):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=3 * len(list(moments())))
+    parser.add_argument("--trials", type=int, help="three for each moment by default")
+    parser.add_argument("--clouds", nargs="+", choices=TYPES, default=WITHOUT_A_CLUSTER)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--only", type=int, nargs="+", help="repeat these trials of the seed")
     given = parser.parse_args()
-    drawn = enumerate(draw(given.seed, given.trials), 1)
+    count = given.trials or 3 * len(list(moments(given.clouds)))
+    drawn = enumerate(draw(given.seed, count, given.clouds), 1)
     trials = [(number, trial) for number, trial in drawn if number in (given.only or [number])]
     folder = Path(tempfile.mkdtemp(prefix="ebbtide-chaos-"))
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(prefect_server.daemon(folder).stop)
         env = prefect_server.client_env(os.environ.get("EBBTIDE_TEST_SERVER_HOME") or folder)
+        serving = {}
+        if "gke" in given.clouds:
+            serving["cluster"] = stack.enter_context(named_or_booted(folder / "cluster"))
+            serving["models"] = saved_models.export(folder / "models")
         with ThreadPoolExecutor(given.jobs) as pool:
-            results = Counter(pool.map(lambda item: attempt(folder, env, *item), trials))
-    finally:
-        prefect_server.daemon(folder).stop()
+            results = Counter(pool.map(lambda item: attempt(folder, env, *item, **serving), trials))
     for counts in (
         Counter(t.cloud for _, t in trials),
         Counter(t.blow for _, t in trials),

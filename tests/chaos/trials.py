@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 import random
+import secrets
 import signal
 import sqlite3
 import time
 from dataclasses import dataclass
 
+from ebbtide.tests.support import serving
 from ebbtide.tests.support.clouds import traces, write_job
 from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.processes import signal_all
@@ -24,7 +26,10 @@ TYPES = {
     "oci": [*_OCI_NETWORK, "instance:Instance"],
     "oci-pool": ["subnet:Subnet", *_OCI_POOL],
     "databricks": [":InstancePool", ":Cluster", ":Volume"],
+    "gke": [":RouterNat", ":Cluster", ":NodePool", ":Bucket", ":Service", ":Deployment"],
 }
+WITHOUT_A_CLUSTER = tuple(cloud for cloud in TYPES if cloud != "gke")
+_PRINTED = {"gcp": JOB_MOMENTS, "gke": ["as a canary", "✓ stable deployment"]}
 
 # A signal goes to the flow's process group, as a terminal or a supervisor sends it.
 BLOWS = {
@@ -52,19 +57,20 @@ class Trial:
         return f"{self.cloud}: {self.blow} at {' '.join(self.moment).strip()} +{self.linger:.2f}s"
 
 
-def moments():
-    for cloud, types in TYPES.items():
-        calls = [(op, kind) for op in ("create", "delete") for kind in types]
-        printed = JOB_MOMENTS if cloud == "gcp" else ["✓ upload", "working"]
+def moments(clouds):
+    for cloud in clouds:
+        calls = [(op, kind) for op in ("create", "delete") for kind in TYPES[cloud]]
+        printed = _PRINTED.get(cloud, ["✓ upload", "working"])
         for moment in [*calls, *(("printed", text) for text in printed)]:
             if moment != ("delete", ":Volume"):  # which never happens
                 yield cloud, moment
 
 
-def draw(seed, count):
+def draw(seed, count, clouds=WITHOUT_A_CLUSTER):
     """Every moment gets its turn before any gets another, each time with another blow."""
     chance = random.Random(seed)
-    shuffled = chance.sample(list(moments()), k=len(list(moments())))
+    every = list(moments(clouds))
+    shuffled = chance.sample(every, k=len(every))
     # Three rounds give each moment an INT, a TERM and a KILL. Five give it every blow.
     kills = [blow for blow in BLOWS if blow.startswith("KILL")]
     rounds = []
@@ -79,9 +85,12 @@ def draw(seed, count):
     ]
 
 
-def run_trial(lab, trial):
-    """Returns the run's summary. Fails if anything is left."""
-    spec = write_job(lab, trial.cloud, JOB, grace="1s", stop_timeout="2s")
+def run_trial(lab, trial, cluster=None, models=None):
+    """Returns the run's summary. Fails if anything is left. GKE needs the last two."""
+    if trial.cloud == "gke":
+        spec = _smoke_test(lab, cluster, models)
+    else:
+        spec = write_job(lab, trial.cloud, JOB, grace="1s", stop_timeout="2s")
     sim = lab.sim
     kind, what = trial.moment
     if kind != "printed":
@@ -106,6 +115,12 @@ def run_trial(lab, trial):
         assert summary["outcome"] == ("interrupted" if "KILL" in trial.blow else "cancelled")
     assert not any(machine["running"] for machine in sim.machines())
     return summary
+
+
+def _smoke_test(lab, cluster, models):
+    lab.env["EBBTIDE_SIM_KUBECONFIG"] = str(cluster.kubeconfig)
+    resources = serving.GKE | {"namespace": f"chaos-{secrets.token_hex(3)}"}
+    return serving.write_spec(lab, models, "job", resources, teardown="always", expose="internal")
 
 
 def _strike(lab, run, trial):

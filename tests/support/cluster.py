@@ -1,8 +1,9 @@
-"""The `cluster` fixture: a real Kubernetes, as a `Kubectl`.
+"""A real Kubernetes, as a `Kubectl`.
 
 Give a lab `lab.env["EBBTIDE_SIM_KUBECONFIG"] = str(cluster.kubeconfig)`.
 """
 
+import contextlib
 import os
 
 import pytest
@@ -11,13 +12,18 @@ from ebbtide.tests.cluster import host
 from ebbtide.tests.cluster.kubectl import Kubectl
 
 
-@pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
+@contextlib.contextmanager
+def named_or_booted(folder):
     if named := os.environ.get("EBBTIDE_SIM_KUBECONFIG"):
         yield Kubectl(os.path.abspath(named))
         return
-    folder = tmp_path_factory.mktemp("kubernetes") / "cluster"
     try:
         yield Kubectl(host.up(folder))
     finally:
         host.down(folder)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with named_or_booted(tmp_path_factory.mktemp("kubernetes") / "cluster") as kubectl:
+        yield kubectl

@@ -7,6 +7,7 @@ from ebbtide.tests.support import saved_models
 from ebbtide.tests.support.lab import until
 
 ASKED = 21
+GKE = {"cloud": "gke", "project": "my-project", "location": "us-central1"}
 
 
 def write_spec(lab, models, name, resources, **more):

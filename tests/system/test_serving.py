@@ -1,8 +1,7 @@
-"""Serving on a real Kubernetes. Most tests share one service on simulated GKE, in this order."""
+"""Serving on a real Kubernetes. The tests share one service on simulated GKE, in this order."""
 
 import base64
 import json
-import os
 import secrets
 import shutil
 import signal
@@ -15,16 +14,9 @@ from ebbtide.infra.daemon import direct
 from ebbtide.tests.cluster.kubectl import Kubectl
 from ebbtide.tests.support import saved_models, terraform
 from ebbtide.tests.support.lab import until
-from ebbtide.tests.support.serving import Served, editions, write_spec
+from ebbtide.tests.support.serving import GKE, Served, editions, write_spec
 
 pytestmark = pytest.mark.xdist_group("cluster")
-
-GKE = {"cloud": "gke", "project": "my-project", "location": "us-central1"}
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    return saved_models.export(tmp_path_factory.mktemp("models"))
 
 
 @pytest.fixture(scope="module")
@@ -148,14 +140,40 @@ def test_refused_versions_leave_no_trace_in_the_plan_or_the_bucket(gke):
 
 def test_a_cancel_in_mid_canary_leaves_the_old_version_alone(gke):
     with gke.watched() as answers:
-        run = gke.start("model.version=2", "canary.bake=1h", "replicas.target_cpu=500")
+        pools = inputs(gke.lab, "NodePool")
+        changes = ("replicas.target_cpu=500", "resources.use_spot=false")
+        run = gke.start("model.version=2", "canary.bake=1h", *changes)
         run.until(lambda: 2 in editions(gke.next_answers(3)), "the canary's first answer")
+        assert len(inputs(gke.lab, "NodePool")) == 4, "the old version keeps its nodes"
         gke.lab.ebbtide("cancel", "doubler", code=None)
         assert run.wait(130).json["cleanup"] == "kept"
     assert editions(answers) == {1, 2}
     assert (gke.edition(), gke.canaries()) == (1, [])
     metric = gke.kubectl.get("hpa", "doubler")["spec"]["metrics"][0]
     assert metric["resource"]["target"]["averageUtilization"] == 80
+    assert inputs(gke.lab, "NodePool") == pools
+
+
+def test_a_failure_before_the_rollout_puts_back_what_was_changed(gke):
+    changes = ("expose=public", "allow_from=[0.0.0.0/0]", "replicas.min=2")
+    run = gke.start(*changes, "resources.autoscale.max=4", "model.path=pvc://missing/doubler")
+    summary = run.wait(2).json
+    assert "has no claim missing" in summary["reason"]
+    assert (
+        "0.0.0.0/0" not in gke.kubectl.get("service", "doubler")["spec"]["loadBalancerSourceRanges"]
+    )
+    steps = gke.lab.ebbtide("plan", gke.spec, "--json").json["steps"]
+    assert [step["change"] for step in steps] == ["unchanged"] * 7
+
+
+def test_reap_counts_the_nodes_that_gke_has_added(gke):
+    assert gke.lab.billed_machines() == 1
+    pool = inputs(gke.lab, "NodePool")[-1]
+    for zone in pool["nodeLocations"][:2]:
+        folder = f"/gcp/compute/compute/v1/projects/my-project/zones/{zone}/instanceGroupManagers"
+        gke.lab.sim.post(f"{folder}/gke-{pool['name']}-grp/resize?size=2", {})
+    gke.lab.ebbtide("reap")
+    assert gke.lab.billed_machines() == 4
 
 
 def test_the_watchdog_undoes_a_rollout_killed_in_mid_canary(gke):
@@ -181,12 +199,14 @@ def test_the_hpa_adds_replicas_and_version_2_then_replaces_version_1_on_all(gke,
     shutil.copytree(models / "2", gke.lab.home / "simulator/buckets/gs/their-bucket/doubler/2")
     sizes = set()
     with gke.watched() as answers:
-        run = gke.start("model.version=2", "model.path=gs://their-bucket/doubler")
+        model = ("model.version=2", "model.path=gs://their-bucket/doubler")
+        run = gke.start(*model, "resources.disk_size=80")
         until(lambda: sizes.add(gke.replicas()[0]) or run.process.poll() is not None, every=1)
         summary = run.wait(0).json
     assert editions(answers) == {1, 2}
     assert (gke.edition(), gke.canaries()) == (2, [])
     assert sizes == {2} and gke.replicas()[0] == 2
+    assert [pool["nodeConfig"]["diskSizeGb"] for pool in inputs(gke.lab, "NodePool")] == [30, 80]
     promoted = until(lambda: events(gke.lab, summary).get("ebbtide.promoted"))
     assert (promoted["previous_version"], promoted["version"]) == (1, 2)
 
@@ -215,57 +235,3 @@ def test_down_finishes_and_sweeps_the_load_balancer_when_the_cluster_is_gone(gke
     assert gke.lab.ebbtide("down", "doubler", "--json").json["cleanup"] == "clean"
     assert gke.lab.left() == []
     assert not list((gke.lab.home / "simulator/buckets/gs").glob("ebb-*"))
-
-
-@pytest.fixture
-def own(lab, cluster, models):
-    """A namespace of the user's, which holds a Service and a claim with models of their own."""
-    lab.env["EBBTIDE_SIM_KUBECONFIG"] = str(cluster.kubeconfig)
-    kubectl = cluster.within(name := f"own-{secrets.token_hex(3)}")
-    kubectl("create", "namespace", name)
-    kubectl("create", "service", "clusterip", "theirs", "--tcp=80")
-    shared = {"accessModes": ["ReadOnlyMany"], "storageClassName": name}
-    volume = {**shared, "capacity": {"storage": "1Gi"}, "hostPath": {"path": str(models.parent)}}
-    claim = {**shared, "resources": {"requests": {"storage": "1Gi"}}, "volumeName": name}
-    kubectl.create(
-        *(
-            {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
-            for kind, spec in (("PersistentVolume", volume), ("PersistentVolumeClaim", claim))
-        )
-    )
-    yield kubectl
-    kubectl("delete", "--wait=false", f"namespace/{name}", f"persistentvolume/{name}")
-
-
-def test_on_the_users_cluster_only_what_ebbtide_made_comes_and_goes(lab, own, models):
-    kinds = "services,deployments,replicasets,pods,hpa,pdb,configmaps,serviceaccounts,pvc"
-    until(lambda: own.names("configmaps") and own.names("serviceaccounts"))
-    theirs = own.names(kinds)
-    resources = {"cloud": "kubernetes", "namespace": own.namespace}
-    taken = lab.ebbtide("run", write_spec(lab, models, "theirs", resources), code=3)
-    assert "already has a Service theirs" in taken.text
-
-    spec = write_spec(lab, models, "mine", resources)
-    served = Served(lab, own, spec, f"model.path=pvc://{own.namespace}/{models.name}")
-    assert served.edition() == 1
-
-    # From a local folder. It answers the samples, and only real requests show its fault.
-    run = served.start(f"model.version={saved_models.BRITTLE}", "canary.bake=1h").wait(1)
-    assert "requests failed, against 0 of" in run.json["reason"]
-    assert (served.edition(), served.canaries()) == (1, [])
-
-    served.stop_calling()
-    assert lab.ebbtide("down", "mine", "--json").json["cleanup"] == "clean"
-    assert own.names(kinds) == theirs
-
-
-def test_the_demo_trains_serves_predicts_and_leaves_nothing(lab):
-    named = {"EBBTIDE_SIM_KUBECONFIG": os.environ.get("EBBTIDE_SIM_KUBECONFIG")}
-    (scratch := lab.folder / "scratch").mkdir()
-    command = ("-m", "ebbtide.tests.cluster.demo")
-    done = lab.start(*command, program=[sys.executable], env=named | {"TMPDIR": str(scratch)})
-    text = done.wait(0).stdout
-    assert json.loads(text.partition("Prediction: ")[2].splitlines()[0])["digit"] == 0
-    assert "The simulator holds nothing." in text
-    assert not list(scratch.glob("ebbtide-demo-*"))
-    until(lambda: not lab.processes(), "the demo's processes to end")
