@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 from ebbtide.tests.support.databricks import CLUSTER, POOL, VOLUME, runs_of, volume_of
+from ebbtide.tests.support.files import holding
 from ebbtide.tests.support.lab import until
 
 WAITS = """
@@ -128,8 +129,7 @@ def test_lost_creates_are_adopted_and_the_watchdog_clears_up_after_a_kill(lab):
     running = lab.start("run", spec, env={"TOKEN": "very-s3cret-value"})
     running.until_printed("job is up ***")
     assert (len(lab.calls("create", POOL)), len(lab.calls("create", CLUSTER))) == (1, 1)
-    files = (p for p in lab.folder.rglob("*") if p.is_file() and not p.is_symlink())
-    assert [path for path in files if b"very-s3cret" in path.read_bytes()] == []
+    assert holding(lab.folder, "very-s3cret") == []
 
     running.signal(signal.SIGKILL)
     running.wait()

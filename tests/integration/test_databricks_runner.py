@@ -9,6 +9,7 @@ import pytest
 from ebbtide.infra.processes import is_alive
 from ebbtide.jobs.runner import CollectError, Ending, JobError, Limit
 from ebbtide.tests.support.databricks import Job, bench
+from ebbtide.tests.support.files import holding
 from ebbtide.tests.support.simulator import eventually
 
 pytestmark = pytest.mark.xdist_group("databricks")
@@ -105,10 +106,7 @@ raise ValueError(value)
 """
     run = job(script, secrets=secrets, setup='echo "setup $TOKEN"')
     run.start()
-    stored = [
-        p.read_bytes() for p in workspace.folder.rglob("*") if p.is_file() and not p.is_symlink()
-    ]
-    assert not any(b"s3cret" in data for data in stored)
+    assert holding(workspace.folder, "s3cret") == []
     (workspace.files / "go").touch()
     assert run.run().reason == "run raised ValueError: ***"
     assert run.text.startswith("setup ***\nsplit *** ready\n")

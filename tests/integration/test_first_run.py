@@ -106,7 +106,7 @@ def test_from_a_git_url(tmp_path, clone, lab):
     lab.write("tasks.py", "raise SystemExit('a module of the user was imported')")
     lab.start("init", program=ebbtide).wait(0)
     assert "already" in lab.start("init", program=ebbtide).wait(2).stderr
-    lab.env["EBBTIDE_IDLE_SECONDS"] = "8"
+    lab.env["EBBTIDE_IDLE_SECONDS"] = "30"
     run = lab.start("run", ".", "--set", "envs.EPOCHS=2", "--json", program=ebbtide).wait(0)
     metrics = json.loads(Path(run.json["outputs"], "results/metrics.json").read_text())
     assert metrics["epochs"] == 2

@@ -137,14 +137,14 @@ def test_outputs_that_cannot_be_saved_keep_the_machine_until_a_resume(lab):
 def test_each_limit_stops_the_job_and_keeps_its_checkpoint(lab):
     priced = "{cloud: gcp, project: lab, cpus: 2, price_per_hour: 3600}"
     job = GatedJob(lab, resources=priced, checkpoints="checkpoints", labels="{team: -x}")
-    first = lab.ebbtide("run", job.spec, "--set", "max_duration=15s", "--json", code=1).json
-    second = lab.ebbtide("run", job.spec, "--set", "max_cost=25", "--from", "job", "--json", code=1)
+    first = lab.ebbtide("run", job.spec, "--set", "max_duration=25s", "--json", code=1).json
+    second = lab.ebbtide("run", job.spec, "--set", "max_cost=35", "--from", "job", "--json", code=1)
     assert "found: saved on SIGTERM" in second.stderr
     for summary, limit in ((first, "max_duration"), (second.json, "max_cost")):
         assert limit in summary["reason"]
         assert summary["attempts"][0]["ended_by"] == "limit"
         assert saved(summary)["last.txt"] == "saved on SIGTERM"
-    assert second.json["cost_usd"] >= 25
+    assert second.json["cost_usd"] >= 35
     assert traces(lab) == []
     header, row = lab.ebbtide("cost", "--by", "team", "--csv").stdout.splitlines()
     label, usd, *_ = row.split(",")

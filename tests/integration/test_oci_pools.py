@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ebbtide.tests.support.files import matching
 from ebbtide.tests.support.lab import ROOT, until
 from ebbtide.tests.support.oci import COMPARTMENT, DOMAINS, kind_of, of_kind
 from ebbtide.tests.support.terraform import validate
@@ -83,7 +84,7 @@ def test_a_pool_follows_the_load_and_the_floor_while_its_job_runs(lab):
     started.until(lambda: len(changes_since(lab, before)) == 6 and floor(lab) == 2, "the lapse")
     assert members(lab) == working
 
-    started.until(lambda: len(list(lab.home.glob("simulated/**/results/member"))) == 3, "outputs")
+    started.until(lambda: len(matching(lab.home, "simulated/**/results/member")) == 3, "outputs")
     set_load(lab, cpu=5)
     started.until_printed("has left the pool")
     assert len(members(lab)) == 2

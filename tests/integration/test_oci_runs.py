@@ -4,6 +4,7 @@ import base64
 import json
 from pathlib import Path
 
+from ebbtide.tests.support.files import matching
 from ebbtide.tests.support.lab import ROOT, until
 from ebbtide.tests.support.oci import COMPARTMENT, DOMAINS, REGION, of_kind
 from ebbtide.tests.support.terraform import validate
@@ -50,7 +51,7 @@ def test_a_checkpoint_crosses_from_a_full_gcp_to_the_oci_domain_with_room(lab):
           if [ "$EBBTIDE_ATTEMPT" = 1 ]; then sleep 600; fi
     """)
     started = lab.start("run", spec, "--json")
-    started.until(lambda: list(lab.home.glob("simulated/**/checkpoints/**/*.json")), "a checkpoint")
+    started.until(lambda: matching(lab.home, "simulated/**/checkpoints/**/*.json"), "a checkpoint")
     lab.sim.fault("stockout", "gcp")
     lab.sim.fault("stockout", DOMAINS[0])
     lab.sim.fault("flaky", DOMAINS[1], times=1)

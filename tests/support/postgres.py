@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,11 +11,7 @@ from pathlib import Path
 import psycopg
 
 from ebbtide.tests.support.lab import until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from ebbtide.tests.support.ports import free_port
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from ebbtide.jobs.storage.access import RCLONE_VERSION
 from ebbtide.jobs.supervisor.places import StorageError, check_writable
 from ebbtide.jobs.supervisor.rclone import open_bucket
 from ebbtide.tests.support.lab import until
+from ebbtide.tests.support.ports import free_port
 
 WRITER = {"AWS_ACCESS_KEY_ID": "made-up-writer", "AWS_SECRET_ACCESS_KEY": "made-up-writer-key"}
 READER = {"AWS_ACCESS_KEY_ID": "made-up-reader", "AWS_SECRET_ACCESS_KEY": "made-up-reader-key"}
@@ -22,11 +23,7 @@ _PORTS = [
 
 class Seaweed:
     def __init__(self, folder):
-        with contextlib.ExitStack() as stack:
-            listeners = [
-                stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in _PORTS
-            ]
-            ports = {name: s.getsockname()[1] for name, s in zip(_PORTS, listeners, strict=True)}
+        ports = {name: free_port() for name in _PORTS}
         identities = [_identity(WRITER, "Admin"), _identity(READER, "Read", "List")]
         (folder / "s3.json").write_text(json.dumps({"identities": identities}))
         flags = {

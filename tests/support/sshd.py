@@ -23,6 +23,7 @@ from ebbtide.infra.worlds import RealWorld
 from ebbtide.jobs.ssh.runner import SshRunner
 from ebbtide.spec.catalog import Offer
 from ebbtide.spec.train import TrainSpec
+from ebbtide.tests.support.ports import free_port
 from ebbtide.tests.support.processes import marked, signal_all
 
 KEY = asyncssh.generate_private_key("ssh-ed25519")
@@ -34,12 +35,6 @@ def until(condition, seconds=90):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return found
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 def listening(port):
@@ -125,6 +120,10 @@ class Host:
         self.cut()
         while processes := self.processes():
             signal_all(processes, signal.SIGKILL)
+
+    def record(self, name):
+        """The text of one of the supervisor's files."""
+        return "".join(path.read_text() for path in self.home.glob(f".ebbtide/*/*/{name}.json"))
 
     def file(self, name):
         return self.home / "workdir" / name

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+from ebbtide.tests.support.files import matching
 from ebbtide.tests.support.lab import ROOT
 
 # The example is done in seconds. This holds the first attempt after a few epochs, in mid-training.
@@ -23,7 +24,7 @@ def test_training_survives_the_preemption_of_rank_1(lab):
 
     started = lab.start("run", "ebbtide.yaml", "--json", *settings)
     started.until_printed("epoch 4: loss", times=2)
-    started.until(lambda: list(lab.home.glob("simulated/**/checkpoints/**/*.json")), "a checkpoint")
+    started.until(lambda: matching(lab.home, "simulated/**/checkpoints/**/*.json"), "a checkpoint")
     lab.ebbtide("sim", "preempt", "--rank", 1)
     result = started.wait(0)
 

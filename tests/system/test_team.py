@@ -10,6 +10,7 @@ import pytest
 from ebbtide.spec import from_dict
 from ebbtide.tests.support import prefect_server
 from ebbtide.tests.support.deployed import PREFECT, Deployed, Server, run_of
+from ebbtide.tests.support.files import matching
 from ebbtide.tests.support.gated import GatedJob
 from ebbtide.tests.support.lab import ROOT, until
 from ebbtide.tests.support.postgres import postgres
@@ -78,7 +79,7 @@ def test_another_worker_finishes_the_run_of_one_that_dies(team, tmp_path):
     assert Path(run["outputs"], "results/first.txt").read_text() == "first"
     assert laptop.left() == []
     assert list(tmp_path.glob("stacks/.pulumi/stacks/*/*.json")) == []
-    assert list(tmp_path.rglob("ledger.db")) == []
+    assert matching(tmp_path, "**/ledger.db") == []
     until(lambda: not second.watchdogs(), "the second watchdog to be dismissed")
 
     server.until_ended(server.run("reap/all-sim"), "Completed")

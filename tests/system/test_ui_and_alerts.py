@@ -17,7 +17,7 @@ from ebbtide.spec import from_dict, load
 from ebbtide.tests.support.deployed import ENDED, Deployed, left_by, run_of
 from ebbtide.tests.support.gated import GatedJob
 from ebbtide.tests.support.lab import ROOT, until
-from ebbtide.tests.support.postgres import free_port
+from ebbtide.tests.support.ports import free_port
 
 pytestmark = pytest.mark.xdist_group("ui")
 

@@ -7,6 +7,7 @@ import pytest
 
 from ebbtide.infra.fleet import Fate, Notice, Traits
 from ebbtide.jobs.runner import Seed
+from ebbtide.tests.support.files import matching
 from ebbtide.tests.support.sshd import until
 
 WAIT = "until [ -e go ]; do sleep 0.05; done"
@@ -35,7 +36,7 @@ def test_a_recovery_and_a_seeded_run_get_the_last_snapshot_and_a_new_run_none(si
         until(lambda n=number: f"0001-{n:08}.json" in manifests(folder))
         if number < 3:
             host.file("go").touch()
-    until(lambda: len(list(folder.rglob("blobs/*"))) == 2)
+    until(lambda: len(matching(folder, "**/blobs/*")) == 2)
     assert len(manifests(folder)) == 2
     host.take(Fate.PREEMPTED)
     assert run.ending().by == "preempted"

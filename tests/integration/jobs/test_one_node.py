@@ -12,6 +12,7 @@ from ebbtide.infra.fleet import Fate
 from ebbtide.infra.processes import is_alive
 from ebbtide.jobs.runner import CollectError, JobError, Limit, PreemptedError, UnusableError
 from ebbtide.jobs.ssh.link import Link
+from ebbtide.tests.support.files import holding
 from ebbtide.tests.support.processes import command_lines
 from ebbtide.tests.support.sshd import KEY, until
 
@@ -101,8 +102,8 @@ def test_a_secret_is_masked_and_is_on_no_disk_or_command_line(site):
     until(lambda: "b\n" in run.text())
 
     assert not [line for line in command_lines() if secret in line]
-    files = [path for path in site.base.rglob("*") if path.is_file() and not path.is_symlink()]
-    assert not [path for path in files if secret.encode() in path.read_bytes()]
+    assert holding(site.base, secret) == []
+    assert holding(site.base, "a *** b"), "the search reaches the log"
     host.file("go").touch()
     assert run.ending().succeeded
     assert run.text() == "a *** b\n"
@@ -158,7 +159,7 @@ def test_the_machine_enforces_the_limit_with_no_worker(site):
     run.begin()
     until(lambda: "ready" in run.text())
     run.time_limit = Limit("max_cost", time.time() + 3)
-    until(lambda: "max_cost" in next(host.home.rglob("limit.json")).read_text())
+    until(lambda: "max_cost" in host.record("limit"))
     run.abandon()
 
     ending = until(run.runner.peek)

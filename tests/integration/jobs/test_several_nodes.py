@@ -25,7 +25,7 @@ def test_run_waits_for_every_setup_and_each_rank_keeps_its_own_results(site, pai
         **fields,
     ).begin()
     until(lambda: run.text(0) and run.text(1))
-    until(lambda: '"waiting"' in next(pair[0].home.rglob("state.json")).read_text())
+    until(lambda: '"waiting"' in pair[0].record("state"))
     run.abandon()
     assert not pair[0].file("out").exists()
     pair[1].file("go").touch()
@@ -87,7 +87,7 @@ def test_a_pool_runs_the_job_on_every_member_and_survives_scale_in(site, storage
     until((outputs / "node-2/out/early").exists)
 
     signal_all(first.processes("follow"), signal.SIGTERM)  # scale-in shuts a member down in order
-    until(lambda: '"shutdown"' in next(first.home.rglob("state.json")).read_text())
+    until(lambda: '"shutdown"' in first.record("state"))
     first.take()
     until(lambda: run.told("Node 0, vm-0, has left") and run.metered[-1] == 2)
     second.file("go").touch()

@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx
 
 from ebbtide.tests.support.clouds import traces, write_job
+from ebbtide.tests.support.files import holding, matching
 
 
 def test_a_failed_job_shows_its_last_lines_keeps_its_outputs_and_leaks_no_secret(lab):
@@ -39,16 +40,7 @@ def test_a_failed_job_shows_its_last_lines_keeps_its_outputs_and_leaks_no_secret
     assert "the token is ***" in logged.text
     # The ledger, the stacks, the logs, the simulator's record of inputs, and Prefect's database.
     folders = (lab.folder, Path(os.environ["EBBTIDE_TEST_SERVER_HOME"]))
-    assert not [path for folder in folders for path in holding(folder, secret.encode())]
-
-
-def holding(folder, text):
-    for path in folder.rglob("*"):
-        try:
-            if path.is_file() and text in path.read_bytes():
-                yield path
-        except FileNotFoundError:
-            continue
+    assert not [path for folder in folders for path in holding(folder, secret)]
 
 
 def test_a_shell_can_look_into_a_setup_whose_failure_is_reported_as_such(lab):
@@ -123,9 +115,9 @@ def test_a_job_preempted_three_times_ends_with_the_undisturbed_result(lab):
     run.until_printed("in setup")
     lab.sim.preempt()
     run.until_printed("in training")
-    run.until(lambda: list(lab.home.rglob("manifests/0002-*")), "a snapshot")
+    run.until(lambda: matching(lab.home / "simulated", "**/manifests/0002-*"), "a snapshot")
     lab.sim.preempt()
-    run.until(lambda: list(lab.home.rglob("manifests/0003-*")), "another snapshot")
+    run.until(lambda: matching(lab.home / "simulated", "**/manifests/0003-*"), "another snapshot")
     (lab.folder / "go").touch()
     run.until_printed("in a save")
     lab.sim.preempt(notice=5)
