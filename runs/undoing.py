@@ -5,13 +5,15 @@ from ..infra.errors import CloudError
 from ..infra.step import Change
 from .forecast import Forecast, Foreseen
 from .locks import locked
+from .retries import retrying
 from .run import Run
 from .scaling import floor_lock, forget_floor, with_floor
 
 
 def put_back(run: Run) -> None:
     """Safe to repeat. It creates no missing step, and stops at a change that would lose data."""
-    if not (stored := run.environment.request):
+    environment = run.environment
+    if environment.state != "live" or not (stored := environment.request):
         return
     with locked(run.ledger.db, floor_lock(run.lease.environment_id)):
         kept = Request.model_validate(stored)
@@ -21,7 +23,7 @@ def put_back(run: Run) -> None:
         began = run.row.created_at
         changed = {row.role for row in run.steps.present() if row.begun_at >= began}
         # Each step's fields follow from the outputs of those before it, so one at a time.
-        while changed and (found := _next_to_restore(run, kept, changed)):
+        while changed and (found := retrying(run.world, lambda: _next(run, kept, changed))):
             changed.remove(found.step.role)
             try:
                 site.apply(found.step)
@@ -31,7 +33,7 @@ def put_back(run: Run) -> None:
             forget_floor(run.ledger, kept.environment)
 
 
-def _next_to_restore(run: Run, kept: Request, roles: set[str]) -> Foreseen | None:
+def _next(run: Run, kept: Request, roles: set[str]) -> Foreseen | None:
     forecast = Forecast(run.steps)
     run.cloud(kept.resources.cloud).provision(kept, forecast)
     for found in forecast.foreseen:
