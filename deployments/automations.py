@@ -58,16 +58,26 @@ def shared() -> list[AutomationCore]:
         },
         match_related=[ours, deployed],
     )
+    # A start that dies before it is Running adds nothing to the run count.
+    crash_loop = _trigger(
+        expect={f"prefect.flow-run.{REVIVED}"},
+        match_related=ours,
+        for_each={"prefect.resource.id"},
+        threshold=MOST_RESUMES + 1,
+        within=timedelta(days=1),
+    )
     overlap = _trigger(
         expect={"prefect.flow-run.AwaitingConcurrencySlot"},
         match={"prefect.run-count": "0"},
         match_related=[ours, scheduled],
     )
     resumed = "Its process died, so it starts again and reattaches."
+    given_up = f"Its process died again after {MOST_RESUMES} resumes."
     skipped = "The run before it is still going."
     return [
         _changing("mark a silent run as crashed", silence, StateType.CRASHED, "Crashed", _SILENT),
         _changing("resume a dead run", death, StateType.SCHEDULED, REVIVED, resumed),
+        _changing("end a crash loop", crash_loop, StateType.FAILED, "Failed", given_up),
         _changing("skip an overlapping run", overlap, StateType.CANCELLED, "Skipped", skipped),
     ]
 
@@ -115,5 +125,5 @@ def _changing(
 
 
 def _trigger(**fields: Any) -> EventTrigger:
-    # A reactive trigger gets no `within`: it would drop the later events of a burst.
+    # One that acts on each event gets no `within`: it would drop the later events of a burst.
     return EventTrigger.model_validate(fields)

@@ -135,6 +135,22 @@ def test_a_run_that_dies_after_a_cancel_is_not_brought_back(lab):
     assert (run["outcome"], len(lab.job.children), left_by(lab, run)) == ("cancelled", 2, [])
 
 
+def test_a_run_that_keeps_dying_before_it_is_running_is_given_up(lab):
+    server = lab.server
+    flow = server.ask("POST", "/flows/", {"name": "unserved"})["id"]
+    definition = {"name": "unserved", "flow_id": flow, "tags": ["ebbtide"]}
+    deployment = server.ask("POST", "/deployments/", definition)["id"]
+    flow_run = server.run("unserved/unserved")
+    server.set_state(flow_run, "RUNNING", "Running")
+    for death in range(1, 5):
+        server.set_state(flow_run, "CRASHED", "Crashed", "Process exited with status code: -9")
+        until(lambda n=death: server.history(flow_run).count("AwaitingResume") == n, every=0.5)
+        if death < 4:
+            server.set_state(flow_run, "PENDING", "Pending")
+    assert "after 3 resumes" in server.until_ended(flow_run, "Failed")["message"]
+    server.ask("DELETE", f"/deployments/{deployment}")
+
+
 def test_the_receiver_refuses_clearly_and_its_token_opens_nothing_else(lab):
     good = {"event": "only.heard"}
     basic = {"Authorization": "Basic " + base64.b64encode(f"any:{lab.token}".encode()).decode()}

@@ -45,8 +45,8 @@ class Server:
         states = self.ask("GET", f"/flow_run_states/?flow_run_id={flow_run}")
         return [state["name"] for state in sorted(states, key=lambda state: state["timestamp"])]
 
-    def set_state(self, flow_run, type, name):
-        body = {"state": {"type": type, "name": name}}
+    def set_state(self, flow_run, type, name, message=None):
+        body = {"state": {"type": type, "name": name, "message": message}}
         assert self.ask("POST", f"/flow_runs/{flow_run}/set_state", body)["status"] == "ACCEPT"
 
     def until_ended(self, flow_run, as_, ends=ENDED):
