@@ -29,7 +29,9 @@ TYPES = {
     "gke": [":RouterNat", ":Cluster", ":NodePool", ":Bucket", ":Service", ":Deployment"],
 }
 WITHOUT_A_CLUSTER = tuple(cloud for cloud in TYPES if cloud != "gke")
-_PRINTED = {"gcp": JOB_MOMENTS, "gke": ["as a canary", "✓ stable deployment"]}
+_PRINTED = {"gcp": JOB_MOMENTS, "gke": ["as a canary", "✓ stable deployment", "✓ collect"]}
+# No volume is ever deleted, and a Deployment is gone before Pulumi comes to it.
+_NEVER = [("delete", ":Volume"), ("delete", ":Deployment")]
 
 # A signal goes to the flow's process group, as a terminal or a supervisor sends it.
 BLOWS = {
@@ -62,7 +64,7 @@ def moments(clouds):
         calls = [(op, kind) for op in ("create", "delete") for kind in TYPES[cloud]]
         printed = _PRINTED.get(cloud, ["✓ upload", "working"])
         for moment in [*calls, *(("printed", text) for text in printed)]:
-            if moment != ("delete", ":Volume"):  # which never happens
+            if moment not in _NEVER:
                 yield cloud, moment
 
 
