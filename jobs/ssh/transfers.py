@@ -44,8 +44,9 @@ def send_code(context: Context, machine: Machine) -> None:
             if not os.path.exists(path):
                 raise JobError(f"inputs.{name}: there is nothing at {path}.")
             inputs += archive.walk(path, name)
-    size = packed.stat().st_size + sum(e.status.st_size for e in inputs if e.is_file)
-    request = {"run": context.run_id, "checkpoints": spec.checkpoints}
+    code_bytes = packed.stat().st_size
+    size = code_bytes + sum(e.status.st_size for e in inputs if e.is_file)
+    request = {"run": context.run_id, "checkpoints": spec.checkpoints, "code_bytes": code_bytes}
     with machine.call("stage", **request) as channel, packed.open("rb") as code:
         sink = _Metered(channel.sink, context, f"Uploading to {machine.node.name}", size).stream
         shutil.copyfileobj(code, sink, archive.CHUNK)

@@ -131,7 +131,8 @@ def _within(path: str, folder: str) -> bool:
 
 
 def _header(entry: Entry, kind: bytes, size: int = 0) -> bytes:
-    mode, mtime = entry.status.st_mode & 0o777, int(entry.status.st_mtime)
+    mode = entry.status.st_mode & 0o777 | (0o700 if kind == FOLDER else 0o400)
+    mtime = int(entry.status.st_mtime)
     return tar_headers.encode(Header(entry.name, kind, mode, size, mtime, entry.link or ""))
 
 

@@ -43,12 +43,17 @@ def probe(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes
 
 def stage(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
     """Takes two archives: the code, then the inputs."""
+    from . import system_tar
+
     if folder.get("state"):
         raise FileExistsError("the job has already started")
     _retire_other_jobs(folder)
     _set_aside_checkpoints(request["run"], request["checkpoints"])
     workdir, record = layout.workdir(), layout.base() / "uploaded.json"
-    names = archive.extract(source, str(workdir), trusted=True)
+    if system_tar.suits(str(workdir)):
+        names = system_tar.extract(source, request["code_bytes"], str(workdir))
+    else:
+        names = archive.extract(source, str(workdir), trusted=True)
     # On a kept machine, code that the user has deleted goes. What jobs wrote stays.
     for name in set(layout.read(record) or []) - set(names):
         path = workdir / name
