@@ -47,6 +47,11 @@ def catalog_file() -> Path:
     return _folder("EBBTIDE_CATALOG") or home() / "catalog.csv"
 
 
+def config_file() -> Path:
+    """What a team's specs share. Only a file that `EBBTIDE_CONFIG` names must exist."""
+    return _folder("EBBTIDE_CONFIG") or home() / "config.yaml"
+
+
 def _folder(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(value).expanduser().absolute() if value else None
@@ -56,6 +61,7 @@ _PATH_VARIABLES = (
     "DATABRICKS_CONFIG_FILE",
     "EBBTIDE_CACHE",
     "EBBTIDE_CATALOG",
+    "EBBTIDE_CONFIG",
     "EBBTIDE_HOME",
     "EBBTIDE_SIM_HOME",
     "EBBTIDE_SIM_KUBECONFIG",

@@ -53,11 +53,11 @@ ENDING = {"T4": "2027-08-01", "P4": "2027-08-01"}
 def select(request: MachineResources, added: Sequence[Machine]) -> Machine:
     if request.gpu in ("K80", "P100"):
         raise Mismatch("accelerators", f"GCP has shut the {request.gpu} down. Use an L4.")
-    with_gpus = [machine for machine in (*_machines(), *added) if machine.gpu]
+    with_gpus = [machine for machine in (*machines(), *added) if machine.gpu]
     if request.instance_type:
         return _named(request.instance_type.strip().lower(), request, added, with_gpus)
     # N1 is dearer than E2 and older than N2: it is chosen only for the GPUs that need it.
-    usual = [m for m in _machines() if m.gpu or re.fullmatch(r"[en]2-\w+-\d+", m.name)]
+    usual = [m for m in machines() if m.gpu or re.fullmatch(r"[en]2-\w+-\d+", m.name)]
     return choose([*usual, *added], request, "GCP")
 
 
@@ -76,7 +76,7 @@ def regions(machine: Machine) -> list[str]:
 def _named(
     name: str, request: MachineResources, added: Sequence[Machine], with_gpus: Sequence[Machine]
 ) -> Machine:
-    plain = (machine for machine in (*added, *_machines()) if not machine.gpu_attached)
+    plain = (machine for machine in (*added, *machines()) if not machine.gpu_attached)
     machine = next((machine for machine in plain if machine.name == name), None) or _custom(name)
     if request.gpu and name.startswith("n1-"):
         machine = _attached(machine or Machine(name), request, with_gpus)
@@ -123,7 +123,7 @@ def _custom(name: str) -> Machine | None:
 
 
 @cache
-def _machines() -> tuple[Machine, ...]:
+def machines() -> tuple[Machine, ...]:
     return (*_general_purpose(), *_accelerator_optimised())
 
 

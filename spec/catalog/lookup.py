@@ -21,10 +21,12 @@ class _Table:
     date: str
     select: Callable[[MachineResources, Sequence[Machine]], Machine]
     rate: Callable[[str, str, bool], float | None]
+    machines: Callable[[], Sequence[Machine]]
 
 
-_GCP = _Table("gcp", gcp.PRICES_DATE, gcp.select, gcp.rate)
-_TABLES = {"gcp": _GCP, "gke": _GCP, "oci": _Table("oci", oci.PRICES_DATE, oci.select, oci.rate)}
+_GCP = _Table("gcp", gcp.PRICES_DATE, gcp.select, gcp.rate, gcp.machines)
+_OCI = _Table("oci", oci.PRICES_DATE, oci.select, oci.rate, oci.gpu_machines)
+_TABLES = {"gcp": _GCP, "gke": _GCP, "oci": _OCI}
 
 
 def offers(resources: Resources) -> list[Offer]:
@@ -66,6 +68,26 @@ def prices_date(cloud: str) -> str | None:
     return _TABLES[cloud].date if cloud in _TABLES else None
 
 
+def gpu_sets(cloud: str) -> list[tuple[str, int]]:
+    """Each GPU model and count that one of the cloud's machines has."""
+    added = (row.machine for row in overrides.rows(cloud) if row.machine.known)
+    machines = (*_TABLES[cloud].machines(), *added)
+    return sorted({(machine.gpu, machine.gpu_count) for machine in machines if machine.gpu})
+
+
+def known_regions(resources: GcpResources | OciResources | GkeResources) -> list[str]:
+    """Where the catalog has seen the entry's machine. Empty if it cannot tell."""
+    table = _TABLES[resources.cloud]
+    rows = overrides.rows(table.cloud)
+    seen = gcp.regions(_select(resources, table, rows)) if table is _GCP else []
+    return list(dict.fromkeys([*seen, *(row.region for row in rows if seen and row.region)]))
+
+
+def is_offered(resources: GcpResources | OciResources, region: str) -> bool:
+    """False if the catalog has seen the entry's machine, but only in other regions."""
+    return region in (known_regions(resources) or [region])
+
+
 def findings(resources: Resources) -> Iterator[Finding]:
     """Yield the errors and warnings that the catalog finds in an entry."""
     if not isinstance(resources, GcpResources | OciResources | GkeResources):
@@ -85,10 +107,10 @@ def findings(resources: Resources) -> Iterator[Finding]:
     if machine.gpu in gcp.ENDING:
         message = f"GCP ends the {machine.gpu} on {gcp.ENDING[machine.gpu]}. The L4 succeeds it."
         yield Finding(("accelerators",), message, warning=True)
-    seen = gcp.regions(machine)
+    seen = known_regions(resources)
     key = "location" if resources.cloud == "gke" else "zones" if resources.zones else "regions"
     for region in _places(resources, machine):
-        if seen and region not in seen and not any(row.region == region for row in rows):
+        if seen and region not in seen:
             what = machine.gpu or machine.name
             message = f"the catalog has no {what} in {region}. It has in {', '.join(seen[:4])}."
             yield Finding((key,), message, warning=True)

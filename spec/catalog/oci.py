@@ -47,6 +47,10 @@ _MACHINES = tuple(
 )
 
 
+def gpu_machines() -> tuple[Machine, ...]:
+    return _MACHINES
+
+
 def select(request: MachineResources, added: Sequence[Machine]) -> Machine:
     machines = [*added, *_MACHINES]
     if not request.instance_type:

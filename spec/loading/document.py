@@ -1,13 +1,16 @@
 """A spec's data before validation, and where each value came from."""
 
 import re
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..errors import Fault, Finding, KeyPath, SpecError, field_name, shown
+from ..models.compat import TOOLS
 from ..text import read_text
+from .foreign import foreign_format
 from .parse import MAX_DEPTH, MAX_NODES, NULLS, VERBATIM, is_verbatim, parse
 
 _OVERRIDE = "--set"
@@ -38,10 +41,18 @@ class Document:
         if len(self._origins) + len(parsed.lines) > MAX_NODES:
             message = f"with this file the pipeline passes the limit of {MAX_NODES:,} nodes."
             raise SpecError(Fault(message, str(path)))
+        if tool := foreign_format(parsed.data):
+            message = (
+                f"this is a {TOOLS[tool].title} file. To turn it into a spec, run "
+                f"`ebbtide import {shlex.quote(str(path))} > {_free_name(path)}`."
+            )
+            raise SpecError(Fault(message, str(path)))
         self.put(place, parsed.data)
         self.faults += parsed.faults
-        for where, line in parsed.lines.items():
-            self._origins[where] = _Origin(str(path), line, len(place))
+        self.note_origins(path, parsed.lines, len(place))
+
+    def note_origins(self, path: Path, lines: dict[KeyPath, int], depth: int = 0) -> None:
+        self._origins |= {where: _Origin(str(path), line, depth) for where, line in lines.items()}
 
     def put(self, place: KeyPath, value: Any) -> None:
         if place:
@@ -99,8 +110,15 @@ class Document:
             if isinstance(node, list):
                 index = _index(node, part, place)
                 place, parts = (*place, index), parts[part.isdecimal() :]
-            elif place and place[-1] in (*VERBATIM, "inputs") and isinstance(node, dict):
+            elif place and place[-1] in (*VERBATIM, "inputs", "links") and isinstance(node, dict):
                 return (*place, ".".join(parts))
+            elif place[-1:] == ("mounts",) and isinstance(node, dict) and len(parts) > 1:
+                # A path may hold dots, as ~/.cache does.
+                last = len(parts) - (parts[-1] in ("url", "writable"))
+                path = ".".join(parts[:last])
+                if parts[last:] and not isinstance(node.get(path), dict):
+                    node[path] = {"url": node.get(path)}
+                return (*place, path, *parts[last:])
             elif part == "0" and place and node is not None:
                 parts = parts[1:]
             elif isinstance(node, dict):
@@ -115,6 +133,13 @@ class Document:
             else:
                 raise ValueError(f"{field_name(place)} has no {part}. Set it as a whole.")
         return place
+
+
+def _free_name(path: Path) -> str:
+    """A name for the imported spec that the shell's `>` cannot destroy a file by."""
+    names = ("ebbtide.yaml", *(f"imported-{number}.yaml" for number in range(1, 100)))
+    free = next((name for name in names if not path.with_name(name).exists()), "NEW.yaml")
+    return shlex.quote(str(path.with_name(free)))
 
 
 def _index(items: list[Any], part: str, place: KeyPath) -> int:

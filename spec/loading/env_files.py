@@ -1,12 +1,17 @@
-"""Reads variables from a `.env` file."""
+"""Reads variables from a `.env` file, and gathers those that a job gets."""
 
+import contextlib
 import io
+import os
 from pathlib import Path
 
 from dotenv.parser import parse_stream
 
 from ..errors import Fault, SpecError
+from ..models.train import TrainSpec
 from ..text import read_text
+
+_SECRET_WORDS = ("TOKEN", "KEY", "APIKEY", "PASSWORD", "PASSWD", "PASS", "CREDENTIALS", "PAT")
 
 
 def read_env_file(path: str | Path) -> dict[str, str]:
@@ -23,3 +28,32 @@ def read_env_file(path: str | Path) -> dict[str, str]:
     if faults:
         raise SpecError(faults[:20])
     return variables
+
+
+def file_variables(spec: TrainSpec) -> dict[str, str]:
+    """The variables in the spec's `env_file`. They are read at each use, and never stored."""
+    return read_env_file(spec.env_file) if spec.env_file else {}
+
+
+def job_variables(spec: TrainSpec, *, strict: bool = True) -> dict[str, str]:
+    """`envs`, over `env_file`, over the worker's values of `required_envs`. Holds no secret.
+
+    Unless `strict`, what cannot be had is left out.
+    """
+    from_file = {}
+    with contextlib.suppress(*[] if strict else [SpecError]):
+        from_file = file_variables(spec)
+    hidden = {name for key, source in spec.secret_sources.items() for name in (key, source.env)}
+    variables = {name: os.environ[name] for name in spec.required_envs if name in os.environ}
+    variables |= {name: value for name, value in from_file.items() if name not in hidden}
+    variables |= spec.envs
+    if strict and (missing := [name for name in spec.required_envs if name not in variables]):
+        fixes = (f"{name} has no value. Pass --env {name}=VALUE, or export it." for name in missing)
+        raise SpecError(Fault(fix, field="required_envs") for fix in fixes)
+    return variables
+
+
+def looks_secret(name: str) -> bool:
+    """Whether a variable's name suggests a credential."""
+    words = name.upper().split("_")
+    return words[-1] in _SECRET_WORDS or words[-2:] == ["KEY", "ID"] or "SECRET" in words

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from pydantic_core import ErrorDetails
 
+from .. import settings
 from ..errors import Finding, KeyPath, shown, suggestion
 from ..models.base import Model
 from ..models.hints import FOREIGN, meant_key
@@ -14,7 +15,7 @@ from ..models.hints import FOREIGN, meant_key
 _UNIONS = ("resources", "spec", "run", "workdir")
 _SIDES = ("gcp", "oci", "databricks", "gke", "kubernetes", "train", "serve", "text", "mapping")
 # A key of these sections has a meaning of its own, so no misplaced key is said to belong there.
-_NO_HOME_FOR_STRAYS = ("run", "s3", "scale_on", "secrets", "pool", "volume", "autoscale")
+_NO_HOME_FOR_STRAYS = ("run", "s3", "scale_on", "secrets", "pool", "volume", "autoscale", "mounts")
 _WANTED = {
     "bool": "true or false",
     "int": "a whole number",
@@ -62,7 +63,10 @@ def _bad_value(error: ErrorDetails) -> str:
     if kind == "value_error":
         return str(context["error"])
     if kind == "union_tag_not_found":
-        return "this is missing. Use gcp, oci or databricks to train; gke or kubernetes to serve."
+        return (
+            "this is missing. Use gcp, oci or databricks to train; gke or kubernetes to serve. "
+            f"To have one chosen, list your clouds in {settings.config_file()}."
+        )
     if kind in ("literal_error", "union_tag_invalid"):
         choices = re.findall(r"'(\w+)'", context.get("expected") or context["expected_tags"])
         value = context.get("tag", value)
@@ -89,8 +93,6 @@ def _described(value: Any) -> str:
 
 def _unknown_key(key: str, model: type[Model]) -> str:
     keys = _keys(model)
-    if key == "container" and "run" in keys:
-        return "reserved: a training job runs on the machine itself. Use vm_image and setup."
     if "\xa0" in key:
         return "this line has no-break spaces, which YAML takes for text. Use plain spaces."
     if ":" in key:

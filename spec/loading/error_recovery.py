@@ -22,7 +22,7 @@ from .missing_cloud import cloud_findings
 MAX_FAULTS = 100
 _ROUNDS = 8
 _ENTRY = {"cloud": "gcp", "project": "unknown"}
-PLACEHOLDER_SPEC = {"name": "unknown", "resources": _ENTRY, "run": "true"}
+PLACEHOLDER_SPEC: dict[str, Any] = {"name": "unknown", "resources": _ENTRY, "run": "true"}
 _PLACEHOLDERS: dict[str | int, Any] = {
     "name": "unknown",
     "run": "python -m unknown",
@@ -30,6 +30,7 @@ _PLACEHOLDERS: dict[str | int, Any] = {
     "compartment": "unknown",
     "instance_type": "unknown",
     "path": "gs://unknown",
+    "image": "unknown",
     "model": {},
     "resources": _ENTRY,
     "steps": {"spec": PLACEHOLDER_SPEC},
@@ -64,8 +65,9 @@ class ErrorRecovery:
     # Where the model differs from the document.
     changed: list[KeyPath] = field(default_factory=list)
 
-    def validate(self, document: Document) -> Spec | None:
-        data = Document(copy.deepcopy(document.data))
+    def validate(self, given: dict[str, Any]) -> Spec | None:
+        """Returns the model, if one can be made. It changes `given`."""
+        data = Document(given)
         kind = self._kind(data.data)
         if kind is None:
             return None

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from ..errors import Finding, KeyPath, SpecError, shown, suggestion
 from ..models.databricks import DatabricksResources, Notebook, PythonFile, parse_run
-from ..models.job import is_archive, is_url
+from ..models.job import is_archive, is_url, name_fault
 from ..models.kubernetes import KubernetesResources
+from ..models.machine_limits import variable_fault
 from ..models.resources import VmResources
 from ..models.serve import ServeSpec
 from ..models.train import TrainSpec
 from ..text import read_text
+from .env_files import file_variables, looks_secret
 from .samples import read_samples
 from .savedmodel import find_version
 
@@ -43,8 +45,9 @@ def anchor(spec: TrainSpec | ServeSpec, folder: Path | None) -> None:
         spec.workdir.url = absolute(spec.workdir.url)
     spec.inputs = {name: absolute(source) for name, source in spec.inputs.items()}
     spec.storage = spec.storage and absolute(spec.storage)
+    spec.env_file = spec.env_file and absolute(spec.env_file)
     for entry in spec.resources:
-        if isinstance(entry, VmResources) and _is_script_name(entry.startup_script):
+        if isinstance(entry, VmResources) and is_script_name(entry.startup_script):
             path = absolute(entry.startup_script or "")
             entry.startup_script = read_text(path, limit_mb=1) if os.path.isfile(path) else path
 
@@ -59,13 +62,37 @@ def train_findings(spec: TrainSpec, supplied: Collection[str] = ()) -> Iterator[
     if spec.storage and os.path.isfile(spec.storage):
         yield Finding(("storage",), f"{spec.storage} is a file. Name a folder or a bucket.")
     for index, entry in enumerate(spec.resources):
-        if isinstance(entry, VmResources) and _is_script_name(entry.startup_script):
+        if isinstance(entry, VmResources) and is_script_name(entry.startup_script):
             message = f"{entry.startup_script} was not read. Name a file here, or give its text."
             yield Finding(("resources", index, "startup_script"), message)
-    for name, secret in spec.secrets.items():
-        if secret.env and secret.env not in os.environ:
+    yield from _variable_findings(spec)
+
+
+def _variable_findings(spec: TrainSpec) -> Iterator[Finding]:
+    in_file: dict[str, str] = {}
+    try:
+        in_file = file_variables(spec)
+    except SpecError as error:
+        exists = os.path.exists(path := spec.env_file or "")
+        found = (Finding(("env_file",), str(fault)) for fault in error.faults)
+        yield from found if exists else [_missing(("env_file",), path)]
+    sources, available = spec.secret_sources, {*os.environ, *in_file}
+    for name, secret in sources.items():
+        if secret.env and secret.env not in available and not secret.optional:
             message = f"{secret.env} is not set here. The worker that runs the job will need it."
-            yield Finding(("secrets", name), message, warning=True)
+            place = ("secrets", name) if name in spec.secrets else ("container", "login")
+            yield Finding(place, message, warning=True)
+    for index, name in enumerate(spec.required_envs):
+        if name not in available and name not in spec.envs:
+            message = f"{name} is not set here. Pass --env {name}=VALUE to run, or export it."
+            yield Finding(("required_envs", index), message, warning=True)
+    hidden = {name for key, secret in sources.items() for name in (key, secret.env)}
+    for name, value in in_file.items():
+        if fault := name_fault(name) or variable_fault(name, value):
+            yield Finding(("env_file",), fault)
+        elif name not in hidden and looks_secret(name):
+            message = f"{name} looks like a secret, and logs would show it. List it in secrets."
+            yield Finding(("env_file",), message, warning=True)
 
 
 def serve_findings(spec: ServeSpec, model_supplied: bool = False) -> Iterator[Finding]:
@@ -113,7 +140,7 @@ def _databricks_script(spec: TrainSpec) -> str | None:
     return run.path if isinstance(run, PythonFile) else None
 
 
-def _is_script_name(script: str | None) -> bool:
+def is_script_name(script: str | None) -> bool:
     return re.fullmatch(r"\S{1,1000}\.sh", script or "") is not None
 
 

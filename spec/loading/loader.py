@@ -4,16 +4,19 @@ import copy
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import Fault, Finding, SpecError
 from ..models.pipeline import MAX_STEPS, Spec, steps_of
 from . import checks
+from .config import read_config
 from .document import Document
 from .error_recovery import MAX_FAULTS, PLACEHOLDER_SPEC, ErrorRecovery
 from .files import absolute_path, anchor
+from .foreign import could_be_skypilot
+from .resolution import Resolution
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Report:
     spec: Spec | None
     faults: list[Fault] = field(default_factory=list)
     warnings: list[Fault] = field(default_factory=list)
+    order_reasons: list[list[str]] = field(default_factory=list)
+    """For the spec, or each step, what decided the order of the entries that stand for a choice."""
 
 
 def load(path: str | Path, overrides: Sequence[str] = ()) -> Spec:
@@ -48,7 +53,10 @@ def inspect(path: str | Path, overrides: Sequence[str] = (), *, files: bool = Tr
 
 def inspect_dict(data: dict[str, Any], overrides: Sequence[str] = ()) -> Report:
     """Like `inspect` with `files=False`, for a spec with no file. Its paths must be absolute."""
-    return _Loader(Document(copy.deepcopy(data)), None).report(overrides, files=False)
+    try:
+        return _Loader(Document(copy.deepcopy(data)), None).report(overrides, files=False)
+    except SpecError as error:
+        return Report(None, list(error.faults))
 
 
 class _Loader:
@@ -66,16 +74,26 @@ class _Loader:
                 self.document.override(assignment)
             self._read_steps()
         self._supply_models()
-        spec = self.recovery.validate(self.document)
+        resolution, resolved = Resolution(read_config()), copy.deepcopy(self.document.data)
+        resolution.apply(resolved)
+        spec = self.recovery.validate(resolved)
         findings = list(self.recovery.findings)
         if spec is not None:
             with self._collecting_faults():
                 self._anchor(spec)
                 findings += filter(self.recovery.holds, checks.findings(spec, files))
-        faults = self.document.faults + self._located(findings, warnings=False)
+        findings = [*resolution.findings, *map(resolution.as_written, findings)]
+        faults = self._ordered(self.document.faults + self._located(findings, warnings=False))
+        if faults and self.path and could_be_skypilot(self.document.data):
+            hint = "if this is a SkyPilot task, `ebbtide import` turns it into a spec."
+            faults[-1] = replace(faults[-1], message=f"{faults[-1].message} Or, {hint}")
         # A warning about a model with placeholders in it may not be true of the file.
-        warnings = [] if self.recovery.changed else self._located(findings, warnings=True)
-        return Report(None if faults else spec, self._ordered(faults), self._ordered(warnings))
+        warnings = [] if self.recovery.changed or resolution.replaced else findings
+        warnings = self._ordered(self._located(warnings, warnings=True))
+        if faults or spec is None:
+            return Report(None, faults, warnings)
+        steps = [("steps", index, "spec") for index, _ in self._steps()] or [()]
+        return Report(spec, [], warnings, [resolution.reasons.get(step, []) for step in steps])
 
     def _steps(self) -> Iterator[tuple[int, dict]]:
         steps = self.document.data.get("steps")

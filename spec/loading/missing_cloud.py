@@ -6,6 +6,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from ..catalog.choices import is_open
 from ..errors import Finding, KeyPath
 from ..models.base import Model, lowered
 from ..models.serve import ServeResources
@@ -38,6 +39,9 @@ def _of_entry(entry: dict[str, Any], models: tuple[type[Model], ...]) -> Iterato
     clouds = {model: model.model_fields["cloud"].default for model in models}
     if lowered(entry.get("cloud")) in clouds.values():
         return
+    if is_open(entry | {"cloud": "gcp"}):  # a choice is checked once the cloud is known
+        entry.pop("accelerators", None)
+        entry.pop("use_spot", None)
     rest = {key: value for key, value in entry.items() if key != "cloud"}
     known = {model: len(rest.keys() & model.model_fields.keys()) for model in models}
     best = [model for model in models if known[model] == max(known.values())]

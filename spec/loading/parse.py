@@ -126,8 +126,11 @@ class _Builder:
         return SpecError(Fault(message, self.file, line))
 
 
-def parse(text: str, file: str, place: KeyPath = ()) -> Parsed:
-    """Parse YAML that belongs at the key path `place`. Raises SpecError if it is invalid."""
+def parse(text: str, file: str, place: KeyPath = (), *, is_spec: bool = True) -> Parsed:
+    """Parse YAML that belongs at the key path `place`. Raises SpecError if it is invalid.
+
+    In a spec, a variable with no value is empty text. In other files it is None.
+    """
     text = _untabbed(text)
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     builder = _Builder(file, yaml.parse(text, loader))
@@ -136,22 +139,26 @@ def parse(text: str, file: str, place: KeyPath = ()) -> Parsed:
     except yaml.YAMLError as error:
         raise SpecError(_syntax_fault(error, text, file)) from None
     lines = {place: root.line if root else 1}
-    return Parsed(root and _data(root, place, lines), lines, builder.faults)
+    return Parsed(root and _data(root, place, lines, is_spec), lines, builder.faults)
 
 
 def is_verbatim(place: KeyPath) -> bool:
     return len(place) > 1 and place[-2] in VERBATIM
 
 
-def _data(node: _Node, place: KeyPath, lines: dict[KeyPath, int]) -> Any:
+def _data(node: _Node, place: KeyPath, lines: dict[KeyPath, int], is_spec: bool) -> Any:
     if isinstance(node.value, str):
-        is_null = node.plain and node.value in NULLS and not is_verbatim(place)
+        is_null = node.plain and node.value in NULLS and not (is_spec and is_verbatim(place))
         return None if is_null else node.value
     if isinstance(node.value, list):
         lines.update({(*place, index): item.line for index, item in enumerate(node.value)})
-        return [_data(item, (*place, index), lines) for index, item in enumerate(node.value)]
+        return [
+            _data(item, (*place, index), lines, is_spec) for index, item in enumerate(node.value)
+        ]
     lines.update({(*place, key): line for key, (line, _) in node.value.items()})
-    return {key: _data(item, (*place, key), lines) for key, (_, item) in node.value.items()}
+    return {
+        key: _data(item, (*place, key), lines, is_spec) for key, (_, item) in node.value.items()
+    }
 
 
 def _untabbed(text: str) -> str:

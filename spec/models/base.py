@@ -140,7 +140,7 @@ def _filled(value: str) -> str:
     return value
 
 
-def _inside_workdir(value: str) -> str:
+def inside_workdir(value: str) -> str:
     path = posixpath.normpath(value)
     if path.startswith(("/", "~/")) or path.split("/")[0] == "..":
         raise ValueError(
@@ -187,7 +187,7 @@ Verbatim = Annotated[
     Also({"type": ["number", "boolean", "null"]}),
 ]
 Text = Annotated[str, AfterValidator(_passable), AfterValidator(_filled)]
-WorkdirPath = Annotated[Text, AfterValidator(_inside_workdir)]
+WorkdirPath = Annotated[Text, AfterValidator(inside_workdir)]
 Cidrs = Annotated[list[Annotated[str, AfterValidator(_cidr)]], OneOrMore, OrOne]
 Gigabytes = Annotated[float, Field(gt=0), BeforeValidator(in_gigabytes), OrText]
 WholeGigabytes = Annotated[int, Field(gt=0), BeforeValidator(in_gigabytes), OrText]

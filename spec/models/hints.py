@@ -14,6 +14,7 @@ _SYNONYMS = {
     "availability_zones": "zones",
     "disk": "disk_size",
     "environment": "envs",
+    "dotenv": "env_file",
     "file_mounts": "inputs",
     "files": "inputs",
     "gpu": "accelerators",
@@ -29,21 +30,20 @@ _SYNONYMS = {
     "tags": "labels",
     "timeout": "max_duration",
 }
-_NO_CONTAINER = "a training job runs on the machine itself, in no container. Install with setup."
+_CONTAINER = "write container: IMAGE at the top level."
 _NO_IDLE = "write idle_timeout at the top level, such as 20m. keep_for sets when the disk goes."
 _NO_PRICE_CAP = "there is no cap on the hourly price. max_cost limits the whole run's cost."
 _NO_RETRY = "a job that fails is not run again. One that loses its machine goes on by itself."
-_NO_MOUNT = "nothing is mounted. inputs copies data to the machine, and outputs brings it back."
 # Other tools' keys for a training job that have no equal here.
 FOREIGN = {
     "autostop": _NO_IDLE,
     "backends": "give resources one entry for each cloud.",
     "any_of": "write resources itself as a list, in order of preference.",
     "disk_tier": "the disk's type follows from the machine's. Remove this.",
-    "docker": _NO_CONTAINER,
+    "docker": _CONTAINER,
     "idle_duration": _NO_IDLE,
-    "image": f"{_NO_CONTAINER} A VM's boot image goes in resources.vm_image.",
-    "image_id": "a VM's boot image goes in resources.vm_image. A docker: image has no equal.",
+    "image": f"{_CONTAINER} A VM's boot image goes in resources.vm_image.",
+    "image_id": f"{_CONTAINER} A VM's boot image goes in resources.vm_image.",
     "infra": "write cloud and regions under resources.",
     "job_recovery": _NO_RETRY,
     "max_hourly_cost": _NO_PRICE_CAP,
@@ -53,8 +53,8 @@ FOREIGN = {
     "ports": "no port but SSH's is opened. At the top of a training spec, ports forwards them.",
     "retries": _NO_RETRY,
     "retry": _NO_RETRY,
-    "spot_policy": "write use_spot: true or false under resources.",
-    "volumes": _NO_MOUNT,
+    "spot_policy": "write use_spot: true, false or auto under resources.",
+    "volumes": "mounts shows a bucket as a folder, and checkpoints keeps one across machines.",
     "working_dir": "the job starts in the uploaded workdir. To start elsewhere, use cd in run.",
 }
 # One letter from a key here, and something else.

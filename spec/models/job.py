@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+)
 
 from ..errors import Finding, shown
 from .base import Also, Model, Tabs, Text, matching
@@ -70,6 +78,15 @@ Variable = Annotated[
 JobVariable = Annotated[Variable, AfterValidator(_not_ours)]
 
 
+def name_fault(name: str) -> str | None:
+    """Says why a job cannot be given a variable of this name."""
+    try:
+        TypeAdapter(JobVariable).validate_python(name)
+    except ValidationError as error:
+        return error.errors()[0]["msg"].removeprefix("Value error, ")
+    return None
+
+
 class GitWorkdir(Model):
     """A git repository to use as the workdir."""
 
@@ -97,10 +114,11 @@ class S3(Model):
 
 
 class SecretSource(Model):
-    """Where a secret's value is found when the job starts. Exactly one field is set."""
+    """Where a secret's value is found when the job starts: in env or in block."""
 
     env: Variable | None = Field(default=None, description="A variable of the worker.")
     block: Text | None = Field(default=None, description="The name of a Prefect Secret block.")
+    optional: bool = Field(default=False, description="Run without it where it is not set.")
 
     def findings(self) -> Iterator[Finding]:
         if self.env and self.block:

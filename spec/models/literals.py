@@ -16,7 +16,9 @@ _EXPANSION = re.compile(
 )
 # A shell, Spark or the cloud's query language reads these, and so may give $ a meaning.
 _INTERPRETED = ("run", "setup", "startup_script", "query")
-_LOCAL_PATHS = ("workdir", "url", "storage", "path", "samples", "kubeconfig")
+# NVIDIA's registry has one user name for everyone.
+_MEANT_AS_TYPED = "$oauthtoken"
+_LOCAL_PATHS = ("env_file", "workdir", "url", "storage", "path", "samples", "kubeconfig")
 _ONE_NAME = ("compartment", "context", "event", "policy", "subnet", "vm_image")
 _PATTERN = re.compile(r"[*?]|\[.+\]")
 _WEIGHTS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pkl", ".h5", ".keras", ".npz")
@@ -67,7 +69,11 @@ def _misread(place: KeyPath, text: str) -> str | None:
             )
         return None
     is_users_key = len(place) > 1 and place[-2] in ("labels", "parameters", "inputs")
-    if "spark_conf" in place or (key in _INTERPRETED and not is_users_key):
+    if (
+        "spark_conf" in place
+        or text == _MEANT_AS_TYPED
+        or (key in _INTERPRETED and not is_users_key)
+    ):
         return None
     is_path = top == "inputs" or (key in _LOCAL_PATHS and not is_users_key)
     if is_path and not is_url(text) and _exists_past(text, expansion):

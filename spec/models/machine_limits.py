@@ -51,7 +51,7 @@ def _variable_findings(spec: TrainSpec) -> Iterator[Finding]:
 
 
 def _path_variable_findings(spec: TrainSpec) -> Iterator[Finding]:
-    if "PATH" not in spec.envs:
+    if "PATH" not in spec.envs or spec.container:
         return
     folders = {posixpath.normpath(folder) for folder in spec.envs["PATH"].split(":")}
     machines = [entry for entry in spec.resources if isinstance(entry, VmResources)]

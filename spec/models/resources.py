@@ -11,7 +11,8 @@ from .base import Also, Cidrs, Gigabytes, Model, OrText, Text, WholeGigabytes, w
 from .gpus import gpu_name
 
 
-def _accelerators(value: Any) -> str:
+def one_accelerator(value: Any) -> str:
+    """Normalises one GPU model and its count, as in `L4:1`."""
     if isinstance(value, dict) and len(value) == 1:
         value = "{}:{}".format(*next(iter(value.items())))
     match = re.fullmatch(r"([A-Za-z][\w -]{0,40}?)\s*(?::\s*(\d{1,4}))?", str(value).strip())
@@ -24,7 +25,7 @@ def _accelerators(value: Any) -> str:
 
 
 Accelerators = Annotated[
-    str, BeforeValidator(_accelerators), Also({"type": "object", "maxProperties": 1})
+    str, BeforeValidator(one_accelerator), Also({"type": "object", "maxProperties": 1})
 ]
 Cpus = Annotated[int, Field(ge=1, le=10_000), BeforeValidator(without_plus), OrText]
 
@@ -131,6 +132,17 @@ class Network(Model):
 class VmResources(MachineResources):
     """Machines that run the job over SSH."""
 
+    # A training spec turns each choice into entries of their own: see `catalog.choices`.
+    accelerators: Annotated[Accelerators, Also({"type": "array"})] | None = Field(
+        default=None,
+        description="The GPU model and its count on each machine, such as L4:1; a list of those; "
+        "or 80GB:8, for any GPU with that much memory.",
+    )
+    use_spot: Annotated[bool, Also({"const": "auto"})] = Field(
+        default=False,
+        description="Use cheaper machines that the cloud may take back. auto tries those first, "
+        "and then machines on demand.",
+    )
     disk_size: WholeGigabytes = Field(default=256, description="The boot disk's size, in GB.")
     vm_image: Text | None = Field(
         default=None, description="A boot image. The default has NVIDIA's driver."

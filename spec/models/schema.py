@@ -29,6 +29,13 @@ def json_schema() -> dict[str, Any]:
             if key in ("cloud", "kind") and name != "TrainSpec":
                 definition["required"] = [key, *definition.get("required", [])]
                 del field["default"]
+    # config.yaml may supply these, so a file needs none of them.
+    for name in ("GcpResources", "OciResources", "GkeResources", "TrainSpec"):
+        definition = schema["$defs"][name]
+        supplied = {"project", "compartment", "resources"} | (
+            {"cloud"} if "Gke" not in name else set()
+        )
+        definition["required"] = [key for key in definition["required"] if key not in supplied]
     return {
         "$schema": FileSchema.schema_dialect,
         "title": "ebbtide spec",

@@ -1,11 +1,13 @@
 """The training spec."""
 
+import posixpath
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from ..errors import Finding, SpecError, shown
+from ..catalog.choices import expand
+from ..errors import Finding, KeyPath, SpecError, shown
 from .base import (
     Also,
     Limit,
@@ -18,20 +20,30 @@ from .base import (
     Text,
     Verbatim,
     WorkdirPath,
+    inside_workdir,
     lasting,
+    matching,
     tagged,
 )
 from .common import Labels, Name, ScaleRules, Teardown, Triggers, When, minimums_above
+from .compat import compat_findings
+from .container import ContainerOrImage
 from .databricks import DatabricksResources, Notebook, parse_run
 from .gcp import LONGEST_FLEX_START, GcpResources
-from .job import S3, JobVariable, Location, Secrets, Workdir, text_or_mapping
+from .job import S3, JobVariable, Location, Secrets, SecretSource, Workdir, text_or_mapping
+from .mounts import MachinePath, MountOrUrl, OutsidePath, overlap_findings
 from .oci import OciResources
 from .scripts import script_findings
 from .units import Duration, Size
 
 MAX_NODES = 64
-_MOST_PORTS = 32
+MOST_PORTS = 32
 _CHECKPOINT_EVERY = Duration("1m")
+
+
+def _link_target(path: str) -> str:
+    return "." if posixpath.normpath(path) == "." else inside_workdir(path)
+
 
 TrainResources = GcpResources | OciResources | DatabricksResources
 _Entry = Annotated[TrainResources, Discriminator("cloud"), Tabs(), tagged("cloud")]
@@ -40,6 +52,11 @@ _Run = Annotated[
     Discriminator(text_or_mapping),
     Tabs(),
 ]
+_Entries = Annotated[list[_Entry], Field(min_length=1), BeforeValidator(expand), OneOrMore, OrOne]
+_Python = Annotated[
+    Verbatim, matching(r"3\.\d{1,2}(\.\d{1,2})?", "a version of Python", 'Write it like "3.12".')
+]
+_LinkTarget = Annotated[Text, AfterValidator(_link_target)]
 _Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -56,8 +73,17 @@ class TrainSpec(Model):
 
     name: Name = Field(description="Names the runs, the deployment and the cloud's resources.")
     kind: Literal["train"] = Field(default="train", description="The kind.")
-    resources: Annotated[list[_Entry], Field(min_length=1), OneOrMore, OrOne] = Field(
+    resources: _Entries = Field(
         description="Where to run: one entry, or several in order of preference."
+    )
+    order: Annotated[Literal["written", "cheapest"], Lower] = Field(
+        default="written", description="The order in which entries and their regions are tried."
+    )
+    container: ContainerOrImage | None = Field(
+        default=None, description="The container, or just the image, for setup and run."
+    )
+    python: _Python | None = Field(
+        default=None, description="The job's Python, such as 3.12. The default is the machine's."
     )
     run: _Run | None = Field(
         default=None,
@@ -70,6 +96,16 @@ class TrainSpec(Model):
     envs: dict[JobVariable, Verbatim] = Field(
         default={}, description="Variables for setup and run, passed exactly as typed."
     )
+    env_file: Text | None = Field(
+        default=None, description="A .env file with more variables, or the values of secrets."
+    )
+    required_envs: Annotated[list[JobVariable], OneOrMore, OrOne] = Field(
+        default=[],
+        description="Variables that a run must be given: in envs, env_file or the worker's own.",
+    )
+    compat: Annotated[Literal["skypilot", "dstack"], Lower] | None = Field(
+        default=None, description="Also set that tool's node variables and working folder."
+    )
     secrets: Secrets = Field(
         default={}, description="Variables whose values are read at the last moment, and masked."
     )
@@ -78,6 +114,12 @@ class TrainSpec(Model):
     )
     inputs: dict[WorkdirPath, Location] = Field(
         default={}, description="Paths in the workdir, each filled from a bucket URL or local path."
+    )
+    mounts: dict[MachinePath, MountOrUrl] = Field(
+        default={}, description="Paths on the machine, each showing a bucket without copying it."
+    )
+    links: dict[OutsidePath, _LinkTarget] = Field(
+        default={}, description="Paths outside the workdir, such as /data, that lead into it."
     )
     outputs: Annotated[list[WorkdirPath], OneOrMore, OrOne] = Field(
         default=[],
@@ -106,7 +148,7 @@ class TrainSpec(Model):
     )
     ports: Annotated[list[_Port], BeforeValidator(_ports), Also({"type": "integer"})] = Field(
         default=[],
-        max_length=_MOST_PORTS,
+        max_length=MOST_PORTS,
         description="Ports of node 0, forwarded to this computer while run or wait watches.",
     )
     max_duration: Limit = Field(
@@ -151,6 +193,16 @@ class TrainSpec(Model):
         default=[], description="Prefect events that raise the autoscaler's minimum size."
     )
 
+    @property
+    def has_writable_mounts(self) -> bool:
+        return any(mount.writable for mount in self.mounts.values())
+
+    @property
+    def secret_sources(self) -> dict[str, SecretSource]:
+        """`secrets`, and the registry's password, which the job gets only if it is listed there."""
+        login = self.container and self.container.login
+        return ({login.password: SecretSource(env=login.password)} if login else {}) | self.secrets
+
     def findings(self) -> Iterator[Finding]:
         if self.teardown != "always" and self.keep_for is None:
             yield Finding(
@@ -165,8 +217,12 @@ class TrainSpec(Model):
             message = "nothing is saved without checkpoints. Name the folder there."
             yield Finding(("checkpoint_every",), message, warning=True)
         for name in self.envs:
-            if name in self.secrets:
+            if name in self.secret_sources:
                 yield Finding(("envs", name), "this is in secrets too. Keep one of the two.")
+        for index, name in enumerate(self.required_envs):
+            if name in self.secret_sources:
+                message = f"{name} is in secrets too. Keep one of the two."
+                yield Finding(("required_envs", index), message)
         for entry in self.resources:
             yield from entry.label_findings(self.labels)
         flexible = any(getattr(entry, "flex_start", False) for entry in self.resources)
@@ -176,6 +232,7 @@ class TrainSpec(Model):
         yield from self._run_findings()
         yield from self._scaling_findings()
         yield from self._machine_findings()
+        yield from self._software_findings()
 
     def _run_findings(self) -> Iterator[Finding]:
         on_databricks = [isinstance(entry, DatabricksResources) for entry in self.resources]
@@ -193,7 +250,10 @@ class TrainSpec(Model):
             yield Finding(("run",), "only Databricks runs a notebook. Write a shell command.")
         if not any(on_databricks):
             if isinstance(self.run, str):
-                yield from script_findings(self.setup or "", self.run, {*self.envs, *self.secrets})
+                scripts = {"setup": self.setup or "", "run": self.run}
+                given = {*self.envs, *self.secrets, *self.required_envs}
+                yield from script_findings(scripts["setup"], self.run, given)
+                yield from compat_findings(self.compat, scripts, given)
             return
         try:
             parse_run(self.run)
@@ -215,6 +275,19 @@ class TrainSpec(Model):
         elif any(getattr(entry, "autoscale", None) for entry in self.resources):
             message = "one idle member would stop the whole pool. Let its autoscaler shrink it."
             yield Finding(("idle_timeout",), message)
+
+    def _software_findings(self) -> Iterator[Finding]:
+        if any(isinstance(entry, DatabricksResources) for entry in self.resources):
+            for key in ("container", "python", "mounts", "links", "compat"):
+                if getattr(self, key):
+                    yield Finding((key,), "only machines on GCP and OCI take this. Remove it.")
+        if self.python and self.container:
+            message = "a container brings its own Python. Remove this, or choose another image."
+            yield Finding(("python",), message)
+        used: dict[KeyPath, str] = {("inputs", path): path for path in self.inputs}
+        used |= {("outputs", index): path for index, path in enumerate(self.outputs)}
+        used |= {(key,): path for key in ("checkpoints", "metrics") if (path := getattr(self, key))}
+        yield from overlap_findings(self.mounts, self.links, used)
 
     def _scaling_findings(self) -> Iterator[Finding]:
         ranges = [scale for entry in self.resources if (scale := getattr(entry, "autoscale", None))]

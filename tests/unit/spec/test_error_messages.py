@@ -54,7 +54,7 @@ def test_a_faulty_entry_does_not_hide_or_renumber_the_next(write, faults):
 @pytest.mark.parametrize(
     ("extra", "expected"),
     [
-        ("container: {image: x}", "container: reserved"),
+        ("container: {image: X/y}", "container.image: 'X/y' is not an image's name"),
         ("accelerators: L4:1", "It belongs under resources"),
         ("file_mounts: {}", "Did you mean inputs?"),
         ("misspelt:", "misspelt: unknown key"),

@@ -82,7 +82,7 @@ def test_the_schema_takes_short_forms_and_refuses_mistakes():
         spec = yaml.safe_load(block)
         validator.validate(spec)
         assert not validator.is_valid({**spec, "misspelt": 1})
-    assert not validator.is_valid({"name": "a", "run": "x", "resources": {"project": "p"}})
+    assert not validator.is_valid({"name": "a", "run": "x", "resources": {"cloud": "aws"}})
 
 
 def test_a_dump_is_enough_to_rebuild_the_spec(specs):

@@ -1,0 +1,98 @@
+"""Buckets that are mounted on the machine, and links into the workdir."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from ..errors import Finding, KeyPath, shown
+from .base import Model, OrText, Text
+from .job import Location, is_url
+
+# A machine or a container does not survive the loss of these.
+_NEEDED_WHOLE = ("/", "/home", "/opt", "/root", "/tmp", "/usr", "/usr/local", "/var", "/var/lib")
+_NEEDED_WITH_CONTENTS = (
+    *("/bin", "/boot", "/dev", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys"),
+    *("/usr/bin", "/usr/lib", "/usr/sbin", "~/.ebbtide"),
+)
+_WORKDIR = "~/workdir"
+
+
+def _machine_path(value: str) -> str:
+    path = posixpath.normpath(value.strip()).replace("//", "/")
+    path = path.removeprefix(f"{_WORKDIR}/")
+    if is_url(value) or ":" in path:
+        raise ValueError(f"{shown(value)} is not a path on the machine. Write it like /data.")
+    if any(character in path for character in '\\\n",$'):
+        raise ValueError(f'{shown(value)} holds one of \\ " , $ or a new line. Write it plainly.')
+    if ".." in value.split("/") or (path.startswith("~") and path != "~" and path[1] != "/"):
+        raise ValueError(f"{shown(value)} is unclear. Start with / or ~/, and leave out `..`.")
+    inside_needed = any(is_within(path, folder) for folder in _NEEDED_WITH_CONTENTS)
+    if inside_needed or path in (*_NEEDED_WHOLE, "/etc", "~", "~/.ssh", _WORKDIR, "."):
+        raise ValueError(f"the job cannot run with {path} replaced. Name a folder such as /data.")
+    return path
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def is_in_workdir(path: str) -> bool:
+    return not path.startswith(("/", "~"))
+
+
+def _outside_workdir(path: str) -> str:
+    if is_in_workdir(path):
+        raise ValueError(f"{shown(path)} is in the workdir already. Start it with / or ~/.")
+    return path
+
+
+def _bucket(url: str) -> str:
+    if not is_url(url):
+        raise ValueError(
+            "only a bucket can be mounted, such as gs://bucket/path. inputs copies local files."
+        )
+    return url
+
+
+MachinePath = Annotated[Text, AfterValidator(_machine_path)]
+OutsidePath = Annotated[MachinePath, AfterValidator(_outside_workdir)]
+
+
+class Mount(Model):
+    """A bucket that the job sees as a folder."""
+
+    url: Annotated[Location, AfterValidator(_bucket)] = Field(
+        description="The bucket, or a folder in it."
+    )
+    writable: bool = Field(
+        default=False, description="Let the job write. Each file is uploaded once it is closed."
+    )
+
+
+def _bare_url(value: Any) -> Any:
+    return {"url": value} if isinstance(value, str) else value
+
+
+MountOrUrl = Annotated[Mount, BeforeValidator(_bare_url), OrText]
+
+
+def overlap_findings(
+    mounts: Mapping[str, Mount], links: Mapping[str, str], used: Mapping[KeyPath, str]
+) -> Iterator[Finding]:
+    """Refuses paths that would hide each other. `used` holds the paths of inputs and results."""
+    placed: dict[KeyPath, str] = {("mounts", path): path for path in mounts}
+    placed |= {("links", path): path for path in links}
+    for place, path in placed.items():
+        for other, folder in placed.items():
+            if other != place and is_within(path, folder):
+                message = f"this lies in {folder}, which is in {other[0]}. Give it another path."
+                yield Finding(place, message)
+    targets: dict[KeyPath, str] = {("links", path): to for path, to in links.items() if to != "."}
+    for place, path in {**used, **targets}.items():
+        for mount in mounts:
+            holds_mount = place[0] != "links" and is_within(mount, path)
+            if is_within(path, mount) or holds_mount:
+                message = f"this overlaps the mount at {mount}. Keep the two apart."
+                yield Finding(place, message)
