@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from . import image, init
-from .machines import Machine, erase
+from . import engine, image, init
+from .machines import Machine, erase, unmount_below
 from .ssh import SshServer
 from .web import Request, Response, WebServer
 
@@ -44,8 +44,9 @@ class Guest:
         if not self._control.recv(1):
             raise RuntimeError(f"The first process of {machine.name} did not start.")
         self._metadata = WebServer(self._answer_metadata)
-        home = world.machines.disk_folder(machine.disk)
-        boot = image.Boot(self._folder, self._init.pid, world.machines.gpu_load_file)
+        self._home = home = world.machines.disk_folder(machine.disk)
+        load, lent = world.machines.gpu_load_file, engine.programs_folder(world.home)
+        boot = image.Boot(self._folder, self._init.pid, load, lent)
         self.environment = {
             **image.install(machine, home, boot),
             "GCE_METADATA_HOST": f"127.0.0.1:{self._metadata.port}",
@@ -80,6 +81,8 @@ class Guest:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
         self._metadata.close()
+        engine.stop_containers(self._world.home, self._home)
+        unmount_below(self._home)
         erase(self._folder)
 
     def _marked(self) -> list[psutil.Process]:
@@ -92,7 +95,8 @@ class Guest:
             os.write(fds[2], banner.encode())
         # Without --norc, bash takes some commands for sshd's and reads the host's bashrc.
         argv = ["bash", "-l"] if command is None else ["bash", "--norc", "-c", command]
-        body = json.dumps({"argv": argv, "env": self.environment | variables}).encode()
+        message = {"argv": argv, "env": self.environment | variables, "scratch": str(self._folder)}
+        body = json.dumps(message).encode()
         socket.send_fds(self._control, [len(body).to_bytes(init.HEADER_BYTES)], fds)
         self._control.sendall(body)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .machines import Machine
+from .private_root import LINKS
 
 # The interpreter behind the worker's virtual environment, if it has one.
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
@@ -28,6 +29,10 @@ _SUDO = """\
 [ "$1" = -n ] && shift
 case "$*" in
   poweroff | "shutdown -h now" | "shutdown -P now" | "systemctl poweroff") exec kill {init} ;;
+  "ln -sfnT /"*) printf '%s\\n' "$4" "$3" >> "$HOME/{links}"; exit ;;
+  "rm /"*) [ $# = 2 ] && [ -L "$2" ] && printf '%s\\n\\n' "$2" >> "$HOME/{links}" && exit ;;
+  # A link hides what this computer has at its path, and makes the folders above it.
+  "mkdir -p /"* | "mv -T /"*) [ -z "${{EBBTIDE_JOB_FOLDER-}}" ] && exit ;;
 esac
 echo "sudo: a simulated machine has no root, so only poweroff is allowed" >&2
 exit 1"""
@@ -43,6 +48,7 @@ class Boot(NamedTuple):
     folder: Path
     init_pid: int
     gpu_load: Path
+    engine: Path
 
     @property
     def sockets(self) -> Path:
@@ -57,13 +63,13 @@ def install(machine: Machine, home: Path, boot: Boot) -> dict[str, str]:
     # The host's own would list the host's sockets.
     _script(programs / "ss", f"exec cat {shlex.quote(str(boot.sockets))}")
     _script(programs / "python3", f'exec {shlex.quote(PYTHON)} "$@"')
-    _script(programs / "sudo", _SUDO.format(init=boot.init_pid))
+    _script(programs / "sudo", _SUDO.format(init=boot.init_pid, links=LINKS))
     _script(programs / "nvidia-smi", _nvidia_smi(machine, boot.gpu_load))
     # The packages' commands, such as torchrun, belong to the image as the packages do.
     for command in Path(sysconfig.get_path("scripts")).glob("*"):
         if not _WITHHELD.fullmatch(command.name) and not (programs / command.name).exists():
             (programs / command.name).symlink_to(command)
-    path = f"{programs}:/usr/local/bin:/usr/bin:/bin"
+    path = f"{programs}:{boot.engine}:/usr/local/bin:/usr/bin:/bin"
     home.mkdir(parents=True, exist_ok=True)
     # A login shell reads /etc/profile first, which resets PATH.
     (home / ".bash_profile").write_text(f"export PATH={shlex.quote(path)}\n")

@@ -9,6 +9,7 @@ import ctypes
 import fcntl
 import json
 import os
+import runpy
 import select
 import signal
 import socket
@@ -43,6 +44,7 @@ def serve(simulator: socket.socket) -> None:
         signal.signal(number, lambda *_: None)
     simulator.sendall(b"!")
     status_pipes: dict[int, int] = {}
+    root = runpy.run_path(str(Path(__file__).with_name("private_root.py")))["PrivateRoot"]()
     while True:
         readable, _, _ = select.select([simulator, signals], [], [])
         if signals in readable:
@@ -59,6 +61,10 @@ def serve(simulator: socket.socket) -> None:
             for fd in fds:
                 os.set_inheritable(fd, False)
             command = json.loads(simulator.recv(int.from_bytes(header), socket.MSG_WAITALL))
+            try:
+                root.update(command["env"]["HOME"], command["scratch"])
+            except OSError as error:
+                os.write(fds[2], f"The simulator could not show the links: {error}\n".encode())
             pid = os.fork() or become(command, fds[:3])
             status_pipes[pid] = fds.pop()
             for fd in fds:
@@ -67,15 +73,23 @@ def serve(simulator: socket.socket) -> None:
 
 def shut_down(simulator: socket.socket) -> None:
     """Stops the login sessions as systemd does, and waits for them as long as the cloud does."""
-    pids = descendants()
+    pids = [pid for pid in descendants() if not belongs_to_engine(pid)]
     for number in (signal.SIGTERM, signal.SIGCONT, signal.SIGHUP):
         send(pids, number)
     power_cut = time.monotonic() + SHUTDOWN_SECONDS
-    while descendants() and time.monotonic() < power_cut:
+    while not all(map(belongs_to_engine, descendants())) and time.monotonic() < power_cut:
         # A machine that is deleted meanwhile goes at once.
         if select.select([simulator], [], [], 0.05)[0] and not simulator.recv(4096):
             return
         reap({})
+
+
+def belongs_to_engine(pid: int) -> bool:
+    """Whether a process is a container's, or podman's monitor of one. Those are in no session."""
+    with contextlib.suppress(OSError):
+        is_contained = os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid")
+        return is_contained or Path(f"/proc/{pid}/comm").read_text() == "conmon\n"
+    return False
 
 
 def become(command: dict[str, Any], streams: list[int]) -> NoReturn:

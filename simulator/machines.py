@@ -8,11 +8,14 @@ import re
 import shutil
 import socket
 import stat
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from . import engine
 from .errors import CloudError
 from .store import Json
 
@@ -128,7 +131,7 @@ class Machines:
         return self._world.home / "disks" / hashlib.sha256(disk.encode()).hexdigest()[:12]
 
     def erase_disk(self, disk: str) -> None:
-        erase(self.disk_folder(disk))
+        self._erase_disk_at(self.disk_folder(disk))
 
     def plugin_of(self, machine: Machine) -> "Plugin":
         return next(p for p in self._world.plugins if type(p).__name__ == machine.plugin)
@@ -226,13 +229,19 @@ class Machines:
     def reset(self) -> None:
         for machine in self.all():
             self.destroy(machine)
-        erase(self._world.home / "disks")
+        for folder in self._world.home.glob("disks/*"):
+            self._erase_disk_at(folder)
         self.gpu_load_file.unlink(missing_ok=True)
 
     def close(self) -> None:
         """Machines stay marked as running, so that the next simulator boots them again."""
         for machine in self.all():
             self._halt(machine)
+
+    def _erase_disk_at(self, folder: Path) -> None:
+        engine.remove_containers(self._world.home, folder)
+        unmount_below(folder)
+        erase(folder)
 
     def _halt(self, machine: Machine) -> None:
         if guest := self._guests.pop(machine.id, None):
@@ -246,6 +255,17 @@ class Machines:
             address = "127." + ".".join(str(random.randint(2, 254)) for _ in range(3))
             if address not in taken:
                 return address
+
+
+def unmount_below(folder: Path) -> None:
+    """Ends the FUSE mounts of a machine that is off, which outlive their processes."""
+    if sys.platform != "linux":
+        return
+    for line in Path("/proc/self/mounts").read_bytes().splitlines():
+        _, escaped, kind, *_ = line.split()
+        point = os.fsdecode(re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), escaped))
+        if kind.startswith(b"fuse") and Path(point).is_relative_to(folder.resolve()):
+            subprocess.run(["fusermount3", "-uz", point], capture_output=True, check=False)
 
 
 def erase(folder: Path) -> None:

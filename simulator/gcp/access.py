@@ -24,9 +24,13 @@ class Access:
     def routes(self) -> list[Route]:
         project = "/gcp/cloudresourcemanager/v1/projects/{project}:testIamPermissions"
         bucket = "/gcp/storage/storage/v1/b/{bucket}/iam/testPermissions"
+        repository = (
+            "/gcp/artifactregistry/v1/projects/{project}/locations/{location}/repositories/{name}"
+        )
         return [
+            Route("POST", f"{repository}:testIamPermissions", self._test_permissions),
             Route("GET", "/gcp/openidconnect/v1/userinfo", lambda _: {"email": WORKER}),
-            Route("POST", project, self._test_project),
+            Route("POST", project, self._test_permissions),
             Route("GET", bucket, self._test_bucket),
         ]
 
@@ -50,7 +54,7 @@ class Access:
         if request.method == "GET" and (listing := _LISTING.fullmatch(request.path)):
             self.require(f"compute.{listing[1]}.list", project)
 
-    def _test_project(self, request: Request, project: str) -> Json:
+    def _test_permissions(self, request: Request, **_: str) -> Json:
         held = [name for name in request.json().get("permissions", []) if self.holds(name)]
         return {"permissions": held} if held else {}
 

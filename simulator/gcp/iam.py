@@ -1,4 +1,4 @@
-"""Service accounts, and their roles on buckets."""
+"""Service accounts, and their roles on buckets, repositories and instances."""
 
 import random
 import re
@@ -60,7 +60,7 @@ class Account(Handler):
         lagging = {"view": account_view(resource), "until": time.time() + LISTING_LAG}
         self.store.section("gcp-lagging")[resource.id] = lagging
         # A deleted account's bindings grant nothing, and Google purges them.
-        for binding in self.store.all(BucketMember.type):
+        for binding in (*self.store.all(BucketMember.type), *self.store.all(RepositoryMember.type)):
             if binding.inputs["member"] == resource.outputs["member"]:
                 self.store.remove(binding)
 
@@ -92,6 +92,31 @@ class BucketMember(Handler):
         if who in self.store.section("gcp-deleted"):
             raise errors.bad_request(f"Service account {who} does not exist.")
         # Granting a role twice is no error.
+        if granted := self.store.get(self.type, resource.id):
+            self.store.remove(granted)
+
+
+class RepositoryMember(Handler):
+    type = "gcp:artifactregistry/repositoryIamMember:RepositoryIamMember"
+    replace_on = ("*",)
+
+    def check(self, call: Call) -> None:
+        base.require(call.inputs, "repository", "role", "member")
+
+    def identify(self, call: Call) -> Resource:
+        inputs, project = call.inputs, base.setting(call, "project")
+        path = (
+            f"projects/{project}/locations/{inputs['location']}/repositories/{inputs['repository']}"
+        )
+        return Resource(self.type, "/".join([path, inputs["role"], inputs["member"]]), call.name)
+
+    def validate(self, resource: Resource, call: Call) -> None:
+        needed = "artifactregistry.repositories.setIamPolicy"
+        Access(self.world.faults).require(needed, base.setting(call, "project"))
+        if not call.inputs["role"].startswith("roles/artifactregistry."):
+            raise errors.bad_request(
+                f"Role {call.inputs['role']} is not supported for this resource."
+            )
         if granted := self.store.get(self.type, resource.id):
             self.store.remove(granted)
 

@@ -62,7 +62,7 @@ class Gcp(Plugin):
                 operations.finish(operation, errors.unavailable())
 
     def handlers(self) -> Sequence[Handler]:
-        kinds = (iam.Account, iam.BucketMember, iam.InstanceMember)
+        kinds = (iam.Account, iam.BucketMember, iam.RepositoryMember, iam.InstanceMember)
         return [*self._compute, *(kind(self.world) for kind in kinds)]
 
     def routes(self) -> Sequence[Route]:
