@@ -49,7 +49,8 @@ test-system: .venv/.system .venv/.debian
 
 # Boots a Debian image under QEMU. It needs root on Debian, on x86-64.
 test-boot: .venv/.tests
-	scripts/install-system-packages e2fsprogs genisoimage mmdebstrap qemu-system-x86 socat
+	scripts/install-system-packages busybox-static docker-registry e2fsprogs genisoimage \
+		mmdebstrap podman qemu-system-x86 socat
 	$(BIN)/pytest -v tests/boot
 
 test-live: .venv/.tests

@@ -41,6 +41,7 @@ def _local_paths(step: PipelineStep) -> Iterator[tuple[str, str | None]]:
         yield "resources.kubeconfig", getattr(spec.resources, "kubeconfig", None)
         return
     yield "storage", spec.storage
+    yield "env_file", spec.env_file
     yield "workdir.url", getattr(spec.workdir, "url", None)
     for name, source in step.own_inputs.items():
         yield f"inputs.{name}", source

@@ -30,14 +30,20 @@ class NodeState(Enum):
 
 
 @dataclass(frozen=True)
-class PreemptionNotice:
-    """Where a machine can read that it is about to be taken away."""
+class MetadataPage:
+    """A page of the metadata server that a machine can read."""
 
     host: str
     host_variable: str
     """A variable of the machine that overrides `host`."""
     path: str
     headers: dict[str, str]
+
+
+@dataclass(frozen=True)
+class PreemptionNotice(MetadataPage):
+    """Where a machine can read that it is about to be taken away."""
+
     value: str
     """What the page says once the notice is given."""
     seconds: float
@@ -45,14 +51,9 @@ class PreemptionNotice:
 
 
 @dataclass(frozen=True)
-class SelfDeletion:
+class SelfDeletion(MetadataPage):
     """How a machine deletes itself, with a token from its metadata server."""
 
-    host: str
-    host_variable: str
-    """A variable of the machine that overrides `host`."""
-    path: str
-    headers: dict[str, str]
     folder_url: str
     """The machine's name completes this address."""
 
@@ -64,6 +65,8 @@ class Capabilities:
     power_off_stops_billing: bool = False
     notice: PreemptionNotice | None = None
     self_deletion: SelfDeletion | None = None
+    google_token: MetadataPage | None = None
+    """Where it gets the token with which Artifact Registry lets it pull."""
     deadline_check: str | None = None
     """A shell command that fails, and says why, if the machine could not end itself in time."""
 

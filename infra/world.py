@@ -3,14 +3,16 @@
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from ..spec import settings
 from ..spec.errors import SpecError
 from .local.files import write_once
+
+Need = Literal["containers", "fuse", "absolute-paths"]
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,10 @@ class World(ABC):
     def unmodelled_types(self, types: Sequence[str]) -> list[str]:
         """Those of the Pulumi types for which the far end only echoes the inputs."""
         return []
+
+    def machine_lacks(self, needs: Mapping[str, Need]) -> dict[str, str]:
+        """Says, under the same keys, why a machine cannot meet a need. A real one meets all."""
+        return {}
 
     def machine_program(self, package: str, program: str) -> str | None:
         """Where machines already have a conda-forge program. None: they must download it."""

@@ -3,10 +3,11 @@
 import ipaddress
 import json
 import os
+import subprocess
 import sys
 import urllib.parse
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from .errors import InvalidError, TransientError
 from .local import tools
 from .local.daemon import Daemon, direct
 from .local.files import write_whole
-from .world import Access, BucketStandIn, JumpHost, World
+from .world import Access, BucketStandIn, JumpHost, Need, World
 
 DEFAULT_ECHO_URL = "https://checkip.amazonaws.com"
 # Runs the Python of a `pulumi.dynamic.Resource`. It comes with the CLI, so it is always found.
@@ -122,6 +123,15 @@ class SimulatedWorld(World):
     def unmodelled_types(self, types: Sequence[str]) -> list[str]:
         modelled = self.simulator.ensure().get("modelled_types", types)
         return [type for type in types if type not in modelled]
+
+    def machine_lacks(self, needs: Mapping[str, Need]) -> dict[str, str]:
+        # In a process with this worker's variables, which say where its engine is.
+        command = [sys.executable, "-m", "ebbtide.simulator.abilities", str(self.simulator.folder)]
+        answers = {
+            key: subprocess.run([*command, need], stdout=subprocess.PIPE, text=True, check=True)
+            for key, need in needs.items()
+        }
+        return {key: answer.stdout.strip() for key, answer in answers.items() if answer.stdout}
 
     def machine_program(self, package: str, program: str) -> str:
         return str(tools.conda_program(package, program))

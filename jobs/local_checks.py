@@ -22,7 +22,7 @@ def inspect_local(spec: Spec) -> tuple[list[Fault], list[Fault]]:
             faults += [in_step(fault, step.name) for fault in found]
             warnings += [in_step(warning, step.name) for warning in warned]
     elif isinstance(spec, TrainSpec):
-        sources = {name: source.env or "" for name, source in spec.secrets.items()}
+        sources = {name: source.env or "" for name, source in spec.secret_sources.items()}
         secrets = {name: os.environ[env] for name, env in sources.items() if env in os.environ}
         warnings += secret_warnings(secrets)
         if isinstance(spec.workdir, str) and os.path.isdir(spec.workdir):

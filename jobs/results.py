@@ -15,7 +15,8 @@ _EARLIER = "earlier-outputs"
 
 
 def has_results(spec: TrainSpec) -> bool:
-    return bool(spec.outputs or spec.metrics)
+    """What a writable mount cannot upload is saved with the outputs."""
+    return bool(spec.outputs or spec.metrics or spec.has_writable_mounts)
 
 
 def is_ad_hoc(context: RunnerContext) -> bool:

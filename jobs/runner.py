@@ -133,6 +133,10 @@ class RunnerContext(Protocol):
         """The declared secrets' values, read now. In a guard, only those that can be had."""
         ...
 
+    def envs(self) -> Mapping[str, str]:
+        """The job's variables, from `envs`, `env_file` and `required_envs`. No secrets."""
+        ...
+
     def limit(self) -> Limit | None:
         """The limit that ends the job first. It moves when the number of machines changes."""
         ...

@@ -11,6 +11,7 @@ from ..runs.retries import retrying
 from ..spec import settings
 from ..spec.errors import Fault
 from ..spec.loading.checks import verify
+from ..spec.loading.env_files import job_variables
 from ..spec.models.pipeline import Spec
 from ..spec.models.serve import ServeSpec
 from ..spec.models.train import TrainSpec
@@ -51,6 +52,7 @@ def _preflight(spec: Spec, world: World, warn: Callable[[Fault], None]) -> list[
         from ..jobs.preflight import preflight
         from ..jobs.ssh.jump_hosts import require_jump_hosts
 
+        job_variables(spec)
         notes = preflight(spec, world, read_secrets(spec, read_block, strict=True), warn)
         require_jump_hosts(spec, world)
         return notes

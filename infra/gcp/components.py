@@ -129,6 +129,16 @@ class ServiceAccountComponent(GcpComponent):
                 member=pulumi.Output.concat("serviceAccount:", account.email),
                 opts=self.child(),
             )
+        if repository := step.repository:
+            gcp.artifactregistry.RepositoryIamMember(
+                f"{name}-images",
+                project=repository.project,
+                location=repository.location,
+                repository=repository.name,
+                role="roles/artifactregistry.reader",
+                member=pulumi.Output.concat("serviceAccount:", account.email),
+                opts=self.child(),
+            )
         self.email = account.email
         self.register_outputs({"email": self.email})
 

@@ -16,6 +16,7 @@ from .inventory import AccountInventory, ComputeInventory
 from .os_login import OsLogin
 from .policies import Policies
 from .quotas import Demand, check_quotas
+from .repositories import repository_of, repository_to_grant
 from .roles import Role
 
 _DISABLED = re.compile(r"SERVICE_DISABLED|accessNotConfigured")
@@ -37,7 +38,12 @@ def diagnose(api: GcpApi, resources: GcpResources, spec: TrainSpec) -> Iterator[
     yield from project.check_session(spec.max_duration.seconds)
     yield project.check_api("compute", ComputeInventory(api, project.id).resources)
     reads, writes = stages.buckets(spec)
-    makes_account = bool(reads or writes) and not resources.service_account
+    container = spec.container
+    pulls = bool(container and not container.login and repository_of(container.parsed))
+    makes_account = bool(reads or writes or pulls) and not resources.service_account
+    if makes_account and pulls:
+        grant = partial(repository_to_grant, api, spec)
+        yield project.check("gcp image", "can be pulled by a machine", grant)
     if makes_account:
         yield project.check_api("iam", AccountInventory(api, project.id).resources)
         grants = partial(stages.buckets_to_grant, api, reads, writes)

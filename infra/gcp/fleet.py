@@ -5,7 +5,7 @@ import time
 from datetime import datetime
 
 from ..errors import AuthError
-from ..fleet import Capabilities, Node, NodeState, PreemptionNotice, SelfDeletion
+from ..fleet import Capabilities, MetadataPage, Node, NodeState, PreemptionNotice, SelfDeletion
 from ..local.polling import poll_until
 from ..step import AppliedStep, Pause
 from .api import GcpApi, Json
@@ -47,15 +47,15 @@ class GcpFleet:
             value="TRUE",
             seconds=self._step.preemption_notice,
         )
-        deletion = SelfDeletion(
-            **_METADATA_SERVER,
-            path="/computeMetadata/v1/instance/service-accounts/default/token",
-            folder_url=self._api.url(f"{self._zone}/instances/"),
+        token = MetadataPage(
+            **_METADATA_SERVER, path="/computeMetadata/v1/instance/service-accounts/default/token"
         )
+        deletion = SelfDeletion(**vars(token), folder_url=self._api.url(f"{self._zone}/instances/"))
         return Capabilities(
             power_off_stops_billing=True,
             notice=notice if self._step.spot else None,
             self_deletion=deletion if self._step.deletes_itself else None,
+            google_token=token if self._step.service_account else None,
         )
 
     def nodes(self) -> list[Node]:

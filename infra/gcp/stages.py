@@ -19,6 +19,7 @@ from . import families, lookups, startup
 from .api import GcpApi
 from .fleet import GcpFleet
 from .policies import SHIELDED_VM, Policies
+from .repositories import repository_to_grant
 from .steps import (
     DisksOutputs,
     DisksStep,
@@ -76,20 +77,29 @@ def firewall_sources(network: Network, world: World) -> list[str]:
 def create_service_account(context: Context) -> str | None:
     request, resources = context.request, context.resources
     reads, writes = buckets(_spec(request), request.seed_storage)
-    if resources.service_account or not (reads or writes):
+    if resources.service_account:
         return resources.service_account
+    api = GcpApi(context.world)
+    repository = repository_to_grant(api, _spec(request))
+    if not (reads or writes or repository):
+        return None
     step = ServiceAccountStep(
         project=resources.project,
         labels=request.labels,
-        reads=buckets_to_grant(GcpApi(context.world), reads, writes),
+        reads=buckets_to_grant(api, reads, writes),
         writes=writes,
+        repository=repository,
     )
     return context.builder.apply(step).email
 
 
 def buckets(spec: TrainSpec, seed_storage: str | None = None) -> tuple[list[str], list[str]]:
     """The Cloud Storage buckets that a machine reads, and those that it writes."""
-    return _buckets([*spec.inputs.values(), seed_storage]), _buckets([spec.storage])
+    read = [mount.url for mount in spec.mounts.values() if not mount.writable]
+    written = [mount.url for mount in spec.mounts.values() if mount.writable]
+    return _buckets([*spec.inputs.values(), *read, seed_storage]), _buckets(
+        [spec.storage, *written]
+    )
 
 
 def buckets_to_grant(api: GcpApi, reads: list[str], writes: list[str]) -> list[str]:

@@ -63,12 +63,23 @@ class NetworkStep(GcpStep[NetworkOutputs]):
         return Change.REPLACE if moved else Change.UPDATE
 
 
+class Repository(Outputs):
+    """A repository in Artifact Registry."""
+
+    project: str
+    location: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"projects/{self.project}/locations/{self.location}/repositories/{self.name}"
+
+
 class ServiceAccountOutputs(Outputs):
     email: str
 
 
 class ServiceAccountStep(GcpStep[ServiceAccountOutputs]):
-    """A service account that reaches these buckets and nothing else."""
+    """A service account that reaches these buckets and this repository of images, and no more."""
 
     kind = "gcp.identity"
     outputs = ServiceAccountOutputs
@@ -77,6 +88,7 @@ class ServiceAccountStep(GcpStep[ServiceAccountOutputs]):
 
     reads: list[str]
     writes: list[str]
+    repository: Repository | None = None
 
     @property
     def scope(self) -> Scope:

@@ -78,7 +78,7 @@ class Submission:
         """Puts the secrets in the scope, so that no parameter and no file holds one."""
         values = self._context.secrets()
         for name, key in self._secret_keys().items():
-            if values[name]:
+            if values.get(name):
                 self._with_retries(lambda key=key, name=name: self._put_secret(key, values[name]))
 
     def task(self, cluster: Mapping[str, Any]) -> SubmitTask:
@@ -140,13 +140,13 @@ class Submission:
             "arguments": [] if isinstance(run, Notebook) else list(run.arguments),
             "setup": spec.setup,
             "envs": {
-                **spec.envs,
-                **{name: "" for name in keys if not values[name]},  # a scope takes no empty value
+                **context.envs(),
+                **{name: "" for name in keys if values.get(name) == ""},  # a scope takes none such
                 "EBBTIDE_RUN_ID": context.run_id,
                 "EBBTIDE_ATTEMPT": str(context.attempt),
             },
             "secret_scope": self._scope,
-            "secrets": {name: key for name, key in keys.items() if values[name]},
+            "secrets": {name: key for name, key in keys.items() if values.get(name)},
             "parts": context.store.get("parts"),
             "environment": hashlib.sha256(self._staging_root.encode()).hexdigest()[:16],
             "attempt": self._name(1),

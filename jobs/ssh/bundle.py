@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 from .. import supervisor
+from ..supervisor.programs import ELEVATE
 
 # Older Deep Learning images keep their packages in conda, which only a login puts on the PATH.
 _PYTHON = (
@@ -37,8 +38,8 @@ def install_command() -> str:
     )
 
 
-def call_command(verb: str) -> str:
-    return f'{_PYTHON}; exec "$P" {_path()} {verb}'
+def call_command(verb: str, *, in_container: bool = False) -> str:
+    return f'{_PYTHON}; exec "$P" {_path()} {verb} {ELEVATE * in_container}'
 
 
 def _path() -> str:

@@ -22,7 +22,7 @@ from .connection import (
     RemoteError,
     Route,
 )
-from .job_config import idle_power
+from .job_config import idle_power, spec_of
 from .parallel import sleep
 
 T = TypeVar("T")
@@ -182,7 +182,8 @@ class Host:
                 channel.sink.flush()
                 channel.finish()
             self._installed = True
-        with connection.command(bundle.call_command(verb)) as channel:
+        in_container = spec_of(self._context).container is not None
+        with connection.command(bundle.call_command(verb, in_container=in_container)) as channel:
             channel.sink.write(payload)
             channel.sink.flush()
             protocol.skip_to_greeting(channel.source)

@@ -12,6 +12,7 @@ from ..results import is_ad_hoc
 from ..runner import RunnerContext
 from ..storage import run_location
 from ..storage.access import address, machine_rclone
+from . import software
 
 
 def spec_of(context: RunnerContext) -> TrainSpec:
@@ -36,6 +37,7 @@ def result_paths(context: RunnerContext) -> dict[str, Any]:
         "metrics": spec.metrics,
         "checkpoints": spec.checkpoints,
         "ad_hoc": is_ad_hoc(context),
+        "has_writable_mounts": spec.has_writable_mounts,
         "keeps_checkpoints": is_ad_hoc(context) and not context.seed,
     }
 
@@ -111,9 +113,11 @@ def define(context: RunnerContext, fleet: Fleet, rank: int, group: list[Node]) -
         "setup": spec.setup,
         "run": (spec.run if command.run is None else command.run) or ":",
         "forces_setup": bool(context.options.get("setup")),
-        "envs": spec.envs,
+        "envs": dict(context.envs()),
         "command_envs": dict(command.envs),
-        "secrets": secrets,
+        "secrets": {name: value for name, value in secrets.items() if name in spec.secrets},
+        "masked": [value for name, value in secrets.items() if name not in spec.secrets],
+        **software.describe(spec, world, capabilities, secrets),
         "variables": node_variables(context, rank, group),
         **result_paths(context),
         "answers_for_outputs": answers_for_outputs(fleet, rank),
@@ -125,7 +129,7 @@ def define(context: RunnerContext, fleet: Fleet, rank: int, group: list[Node]) -
         "inputs": inputs,
         "restore": restore,
         "if_no_snapshot": no_snapshot_warning(context, rank) if machine_restores_last else None,
-        "rclone": machine_rclone(world) if storage or inputs or restore else None,
+        "rclone": machine_rclone(world) if storage or inputs or restore or spec.mounts else None,
         "access_patience": world.boot_timeout / 4,
         "notice": asdict(capabilities.notice) if capabilities.notice else None,
         "self_deletion": _self_deletion(fleet, rank, group),
@@ -161,7 +165,7 @@ def _master_port(context: RunnerContext) -> int:
 
 
 def node_variables(context: RunnerContext, rank: int, group: list[Node]) -> dict[str, str]:
-    return {
+    own = {
         "EBBTIDE_RUN_ID": context.run_id,
         "EBBTIDE_ATTEMPT": str(context.attempt),
         "NODE_RANK": str(rank),
@@ -171,3 +175,4 @@ def node_variables(context: RunnerContext, rank: int, group: list[Node]) -> dict
         "MASTER_ADDR": group[0].private_address,
         "MASTER_PORT": str(_master_port(context)),
     }
+    return own | software.compat_variables(spec_of(context), own)

@@ -250,6 +250,8 @@ class NodeJob:
             self.on_change()
         if state.get("ending") and not self.record.report:
             report = self._read_ending(state["ending"])
+            if report.unflushed and report.code != 0:  # otherwise it is why the run fails
+                self._context.warn(where + report.unflushed)
             if report.by != "shutdown":
                 # A job that dies with its machine has not failed.
                 failed = report.by == "error" or report.code

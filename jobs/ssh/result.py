@@ -18,6 +18,8 @@ class SupervisorReport(BaseModel):
     reason: str | None = None
     cause: str | None = None
     """What the machine measured, such as a lack of memory."""
+    unflushed: str | None = None
+    """Says what the job wrote to a mount that did not reach the bucket."""
 
 
 class NodeRecord(BaseModel):
@@ -75,7 +77,12 @@ def decide(records: Sequence[NodeRecord], finish_when: str, elastic: bool) -> At
         return None
     deciding = records[:1] if finish_when == "rank0" and not elastic else records
     if all(record.succeeded for record in deciding):
-        return AttemptResult("exit", exit_code=0)
+        lost = [
+            f"{_node(r, several)}{r.report.unflushed}"
+            for r in records
+            if r.report and r.report.unflushed
+        ]
+        return AttemptResult("exit", "\n".join(lost) or None, 0)
     reported = sorted((r for r in records if r.report), key=lambda r: r.reported_at)
     endings = [_loss(record) for record in records if record.lost]
     endings += [ending for r in reported if not r.lost and (ending := _ending(r, several))]
@@ -105,7 +112,9 @@ def _ending(record: NodeRecord, several: bool) -> AttemptResult | None:
     if report.by in ("preempted", "shutdown"):
         return AttemptResult("preempted", f"{report.reason}{where}")
     if report.by == "error":
-        return AttemptResult(
-            "error", f"node {record.rank}: {report.reason}" if where else report.reason
-        )
+        return AttemptResult("error", f"{_node(record, several)}{report.reason}")
     return AttemptResult("cancel", "the job was stopped")
+
+
+def _node(record: NodeRecord, several: bool) -> str:
+    return f"node {record.rank}: " if several else ""

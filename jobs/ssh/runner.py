@@ -160,6 +160,7 @@ class SshRunner(Runner):
             threads.join()
 
     def _publish(self) -> None:
-        if results.has_results(self._spec):
+        reports = (node.record.report for node in self._nodes)
+        if self._spec.outputs or self._spec.metrics or any(r and r.unflushed for r in reports):
             context = self.context
             context.publish(outputs=outputs_location(self._spec, context.world, context.run_id))

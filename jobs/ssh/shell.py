@@ -12,7 +12,10 @@ from typing import Any
 
 import asyncssh
 
+from ..runner import JobError
 from .connection import Connection, ConnectionLostError, RemoteError, wait
+from .host import Host
+from .job_config import spec_of
 from .visit import Visit, reaching
 
 _ENTER = "cd ~/workdir 2>/dev/null; [ ! -e ~/.ebbtide/venv ] || . ~/.ebbtide/venv/bin/activate"
@@ -25,8 +28,17 @@ def shell_line(command: Sequence[str]) -> str:
     return command[0] if len(command) == 1 else shlex.join(command)
 
 
-def open_shell(visit: Visit, rank: int, command: Sequence[str], secrets: Mapping[str, str]) -> int:
-    """Starts in the workdir, with the job's Python and variables, and returns the exit code."""
+def open_shell(
+    visit: Visit,
+    rank: int,
+    command: Sequence[str],
+    secrets: Mapping[str, str],
+    on_host: bool = False,
+) -> int:
+    """Starts where the job runs, with its Python and variables, and returns the exit code.
+
+    With `on_host`, it stays outside the job's container.
+    """
     host = visit.host(rank)
     terminal = sys.stdin.isatty() and sys.stdout.isatty()
     options: dict[str, Any] = {}
@@ -35,31 +47,55 @@ def open_shell(visit: Visit, rank: int, command: Sequence[str], secrets: Mapping
         options = {"term_type": os.environ.get("TERM", "xterm"), "term_size": size}
     with reaching(host):
         connection = host.connect()
-        with _exporting(connection, visit.variables(rank) | dict(secrets)) as export:
-            line = shell_line(command) or "exec bash"
-            process = connection.start(f"{_ENTER}; {export}; {line}", **options)
+        way_in = (
+            None if on_host or not spec_of(visit.context).container else _way_in(host, terminal)
+        )
+        with _exporting(connection, visit.variables(rank) | dict(secrets)) as pipe:
+            line = _in_container(way_in, pipe, command) if way_in else _on_host(pipe, command)
+            process = connection.start(line, **options)
         with _raw_terminal(process) if terminal else contextlib.nullcontext():
             return _relay(process)
 
 
+def _way_in(host: Host, terminal: bool) -> list[str] | None:
+    try:
+        way_in = host.ask("enter", terminal=terminal)
+    except RemoteError as error:
+        raise JobError(f"{error}\nFor a shell outside the container, add --host.") from None
+    if not way_in:
+        print("The container does not run yet, so this is the machine itself.", file=sys.stderr)
+    return way_in
+
+
+def _on_host(pipe: str, command: Sequence[str]) -> str:
+    return f'{_ENTER}; eval "$(cat {pipe})"; {shell_line(command) or "exec bash"}'
+
+
+def _in_container(way_in: list[str], pipe: str, command: Sequence[str]) -> str:
+    line = shlex.quote(shell_line(command) or 'exec "$0"')
+    inside = f'. "$0"; shell=$(command -v bash || command -v sh); exec "$shell" -c {line} "$shell"'
+    return f"exec {shlex.join([*way_in, 'sh', '-c', inside])} {pipe}"
+
+
 @contextlib.contextmanager
 def _exporting(connection: Connection, variables: Mapping[str, str]) -> Iterator[str]:
-    """Yields shell code that sets the variables, for a command that the block starts.
+    """Yields the path of a script that sets the variables, for a command that the block starts.
 
-    They go through a named pipe, so that no value is on a command line or on the disk.
+    It is a named pipe, so that no value is on a command line or on the disk.
     """
-    pipe = f"~/.ebbtide/shell-{os.urandom(8).hex()}"
+    folder = "~/.ebbtide/shared"
+    pipe = f"{folder}/shell-{os.urandom(8).hex()}"
     try:
-        with connection.command(f"mkdir -p ~/.ebbtide && mkfifo -m 600 {pipe}") as channel:
+        with connection.command(f"mkdir -p {folder} && mkfifo -m 600 {pipe}") as channel:
             channel.finish()
     except RemoteError as error:  # a full disk is a good reason to want a shell
         print(f"This shell lacks the job's variables: {error}", file=sys.stderr)
-        yield ":"
+        yield "/dev/null"
         return
-    yield f'eval "$(cat {pipe}; rm -f {pipe})"'
+    yield pipe
     lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
     script = "".join(lines).encode("utf-8", "surrogateescape")
-    with connection.command(f"head -c {len(script)} > {pipe}") as channel:
+    with connection.command(f"head -c {len(script)} > {pipe}; rm -f {pipe}") as channel:
         channel.sink.write(script)
         channel.sink.flush()
         channel.finish()
@@ -108,7 +144,7 @@ def _raw_terminal(process: "asyncssh.SSHClientProcess[bytes]") -> Iterator[None]
 
     settings = termios.tcgetattr(0)
     handler = signal.signal(signal.SIGWINCH, lambda *_: wait(resize()))
-    tty.setraw(0)
+    tty.setraw(0, termios.TCSANOW)  # the default would discard what has been typed ahead
     try:
         yield
     finally:

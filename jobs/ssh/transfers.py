@@ -12,6 +12,7 @@ from ..storage.room import within_room
 from ..supervisor import archive, layout, locations, protocol
 from ..supervisor.locations import Folder
 from ..workdir.packaging import pack_once
+from . import software
 from .host import Host
 from .job_config import own_location, result_paths, spec_of
 from .streams import Metered, read_answer
@@ -32,11 +33,16 @@ def send_code(context: RunnerContext, host: Host) -> None:
     code_bytes = packed.stat().st_size
     size = code_bytes + sum(e.status.st_size for e in inputs if e.is_file)
     request = {"run": context.run_id, "code_bytes": code_bytes, **result_paths(context)}
-    with host.call("stage", **request) as channel, packed.open("rb") as code:
+    with (
+        host.call("stage", **request, **software.paths(spec)) as channel,
+        packed.open("rb") as code,
+    ):
         sink = Metered(channel.sink, context, f"Uploading to {host.node.name}", size).stream
         shutil.copyfileobj(code, sink, archive.CHUNK)
         archive.write(inputs, sink)
         answer = read_answer(channel)
+    for text in answer["moved"]:
+        context.warn(f"On {host.node.name}, {text}.")
     if count := answer["edits"]:
         more = count - len(answer["edited"])
         names = ", ".join(answer["edited"]) + (f" and {more} more" if more else "")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...infra.cloud import MachineCloud
 from ...infra.fleet import Node
 from ...spec.errors import SpecError
+from ...spec.loading.env_files import job_variables
 from ..runner import JobError, RunnerContext
 from .connection import ConnectionLostError
 from .host import Host
@@ -44,7 +45,8 @@ class Visit:
         """What the job finds in its environment on that node, apart from the secrets."""
         whole = not self._fleet.elastic and rank < len(self._group)
         group = self._group if whole else [self.nodes[rank]]
-        return spec_of(self.context).envs | node_variables(self.context, rank, group)
+        envs = job_variables(spec_of(self.context), strict=False)
+        return envs | node_variables(self.context, rank, group)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 from ...infra.local import tools
 from ...infra.oci.regions import subscribed_offers
 from ...infra.world import World
+from ...spec.loading.env_files import job_variables
 from ...spec.models.job import is_url
 from ...spec.models.oci import OciResources
 from ...spec.models.train import TrainSpec
@@ -91,7 +92,7 @@ def machine_rclone(world: World) -> dict[str, Any]:
 def _s3(
     spec: TrainSpec | None, secrets: Mapping[str, str], endpoint: str | None, ambient: bool
 ) -> dict[str, str]:
-    given = {**(spec.envs if spec else {}), **secrets}
+    given = {**(job_variables(spec, strict=False) if spec else {}), **secrets}
     named = spec.s3 if spec else None
     endpoint = endpoint or (named and named.endpoint) or given.get("AWS_ENDPOINT_URL")
     region = (named and named.region) or given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION")

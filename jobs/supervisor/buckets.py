@@ -29,11 +29,11 @@ class Buckets:
         """Checks access to storage, then brings the inputs and the last checkpoint."""
         job = self._job
         if job["storage"]:
-            self._with_retries(lambda: locations.check_writable(self._open(job["storage"])), pause)
+            self.with_retries(lambda: locations.check_writable(self.open(job["storage"])), pause)
         for name, address in job["inputs"].items():
-            self._with_retries(lambda n=name, a=address: self._download(n, self._open(a)), pause)
+            self.with_retries(lambda n=name, a=address: self._download(n, self.open(a)), pause)
         if job["restore"] and not self._folder.get("restored"):
-            self._with_retries(self._restore, pause)
+            self.with_retries(self._restore, pause)
 
     def save_snapshot(self, manifest: Manifest) -> None:
         store = Snapshots(locations.checkpoints_of(self._run(), self._job["rank"]))
@@ -53,13 +53,13 @@ class Buckets:
         record.write("result.json", json.dumps(result).encode())
 
     def _run(self) -> Bucket:
-        return self._open(self._job["storage"])
+        return self.open(self._job["storage"])
 
-    def _open(self, address: Mapping[str, Any]) -> Bucket:
+    def open(self, address: Mapping[str, Any]) -> Bucket:
         program = self._job["rclone"]["path"] or install_rclone(self._job["rclone"])
         return open_bucket(address, program, progress=self._state.note, abort=self.abort)
 
-    def _with_retries(self, work: Callable[[], None], pause: Callable[[float], None]) -> None:
+    def with_retries(self, work: Callable[[], None], pause: Callable[[float], None]) -> None:
         # Refusals too: a new service account's permissions take minutes to reach the bucket.
         delay, deadline = 1, None
         while True:
@@ -90,7 +90,7 @@ class Buckets:
             snapshots.unpack(manifest, self._folder.blobs, folder)
             self._folder.set("doubt", manifest.get("doubt"))
 
-        runs = map(self._open, self._job["restore"])
+        runs = map(self.open, self._job["restore"])
         sources = [Snapshots(locations.checkpoints_of(run, self._job["rank"])) for run in runs]
         if report := snapshots.restore_first(sources, unpack, self._state.warn):
             self._folder.set("restored", True)

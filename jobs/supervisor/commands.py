@@ -11,9 +11,10 @@ import sys
 import time
 import traceback
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import IO, Any
 
-from . import archive, idle_stop, layout, protocol
+from . import archive, idle_stop, layout, programs, protocol
 from .layout import JobFolder
 from .locations import StorageError
 from .outputs import send_outputs, send_unlisted, upload_unlisted
@@ -25,6 +26,7 @@ _HEARTBEAT, _SILENCE = 1.0, 300.0
 def main() -> None:
     if sys.argv[1] == idle_stop.VERB:
         return idle_stop.watch()
+    programs.elevate()
     with contextlib.suppress(OSError):  # on a full disk the results must still get out
         idle_stop.ensure_watched()
     source = open(0, "rb", buffering=archive.CHUNK, closefd=False)  # noqa: SIM115
@@ -48,13 +50,20 @@ def probe(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes
 
 
 def stage(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
-    from . import staging
+    from . import links, staging
+    from .container import Container, shared_folder
 
     if folder.get("state"):
         raise FileExistsError("the job has already started")
     _remove_other_jobs(folder)
+    for path in shared_folder().glob("*.*-*"):  # the container's view of those jobs
+        archive.remove(str(path))
+    if not request["in_container"] and (container := Container.existing()):
+        container.remove()
+    links.remove_stale(request)
     edited = staging.unpack(request, folder, source)
-    sink.write(protocol.json_frame({"edited": edited[:5], "edits": len(edited)}))
+    moved = links.create(request, Path.home() / layout.EDITED / folder.name)
+    sink.write(protocol.json_frame({"edited": edited[:5], "edits": len(edited), "moved": moved}))
 
 
 def restore(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
@@ -109,6 +118,13 @@ def follow(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[byte
 
 def status(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
     sink.write(protocol.json_frame(folder.get("state")))
+
+
+def enter(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
+    """Sends the command by which a shell gets into the job's container, if there is one."""
+    from .container import visit_command
+
+    sink.write(protocol.json_frame(visit_command(request["terminal"])))
 
 
 def keepalive(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
@@ -202,5 +218,16 @@ def _detach(definition: Mapping[str, Any], folder: JobFolder) -> None:
 
 _COMMANDS = {
     command.__name__: command
-    for command in (probe, stage, restore, follow, status, keepalive, snapshot, outputs, unlisted)
+    for command in (
+        probe,
+        stage,
+        restore,
+        follow,
+        status,
+        enter,
+        keepalive,
+        snapshot,
+        outputs,
+        unlisted,
+    )
 }

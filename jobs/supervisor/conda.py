@@ -42,6 +42,15 @@ def shell_functions(path: str) -> str:
     )
 
 
+def functions_on_path() -> str:
+    """The same for a container, where only the shell itself can tell what is installed."""
+    return "".join(
+        f"if command -v {name} >/dev/null; then\n"
+        f"{_FUNCTION.format(name=name, program=f'command {name}', arguments=arguments)}fi\n"
+        for name, arguments in _ARGUMENTS.items()
+    )
+
+
 def _initialised() -> list[str]:
     """The folders of the programs that `conda init` and its like have entered in ~/.bashrc."""
     with contextlib.suppress(OSError):

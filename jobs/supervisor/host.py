@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 _CLOUD_INIT, _GUEST_AGENT = "cloud-final.service", "google-startup-scripts.service"
-_MOST_FILES = 1 << 20
+MOST_FILES = 1 << 20
 
 
 def readiness(gpus: int, startup_script: bool) -> dict[str, Any]:
@@ -21,16 +21,16 @@ def readiness(gpus: int, startup_script: bool) -> dict[str, Any]:
     # Every machine runs ebbtide's own start-up steps, whether or not the user has a script.
     units = [_CLOUD_INIT, _GUEST_AGENT]
     systemd = os.path.isdir("/run/systemd/system")
-    if systemd and any(unit in _ask("systemctl", "list-jobs", "--full")[1] for unit in units):
+    if systemd and any(unit in ask("systemctl", "list-jobs", "--full")[1] for unit in units):
         return {"waiting": "its start-up script has not finished"}
     if gpus:
-        code, answer = _ask("nvidia-smi", "-L")
+        code, answer = ask("nvidia-smi", "-L")
         found = sum(line.startswith("GPU ") for line in answer.splitlines())
         if code != 0:
             return {"waiting": f"nvidia-smi fails: {answer.strip()[:300]}"}
         if found < gpus:
             return {"waiting": f"nvidia-smi shows {found} of {gpus} GPUs"}
-    failed = systemd and startup_script and _ask("systemctl", "is-failed", *units)[0] == 0
+    failed = systemd and startup_script and ask("systemctl", "is-failed", *units)[0] == 0
     return {"waiting": None, "startup_failed": failed}
 
 
@@ -44,7 +44,7 @@ def raise_file_limit() -> None:
     """Lets the job open as many files as it may. Data loaders use up an SSH session's 1024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     # Some programs close every possible descriptor in turn, so a larger limit would stall them.
-    wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+    wanted = MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_FILES)
     if 0 <= soft < wanted:
         with contextlib.suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
@@ -83,17 +83,18 @@ def delete_machine(way: Mapping[str, Any]) -> str | None:
 def has_login() -> bool | None:
     """Whether any SSH connection is open: a shell, an editor, a port. None if that is unknown."""
     program = shutil.which("ss") or "/usr/sbin/ss"
-    code, answer = _ask(program, "-Htn", "state", "established", "sport = :22")
+    code, answer = ask(program, "-Htn", "state", "established", "sport = :22")
     return None if code else ":22" in answer
 
 
 def power_off(command: Sequence[str] = ("sudo", "-n", "poweroff")) -> str | None:
     """Powers the machine off, and returns the error if that failed."""
-    code, answer = _ask(*command)
+    code, answer = ask(*command)
     return (answer.strip() or f"it exited {code}") if code else None
 
 
-def _ask(*command: str) -> tuple[int, str]:
+def ask(*command: str) -> tuple[int, str]:
+    """Runs a quick program, and returns its exit code and all that it printed."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -9,11 +9,13 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from . import conda, host, layout, outputs, virtualenv
+from . import host, layout, links, outputs, virtualenv
 from .buckets import Buckets
 from .last_save import JobEnd
+from .launchers import launcher_of
 from .locations import StorageError
 from .masking import Masker
+from .mounts import Mounts
 from .peers import Peers
 from .processes import Processes
 from .sampler import Sampler
@@ -33,11 +35,13 @@ class _InterruptError(Exception):
 class Supervisor:
     def __init__(self, job: Mapping[str, Any], folder: layout.JobFolder) -> None:
         self._job, self._folder = job, folder
-        masker = Masker(job["secrets"].values())
+        masker = Masker([*job["secrets"].values(), *job["masked"]])
         folder.log.touch()
         self._state = State(folder, masker)
-        self._processes = Processes(folder, masker)
+        self._launcher = launcher_of(job, folder, self._state)
+        self._processes = Processes(folder, masker, self._launcher)
         self._buckets = Buckets(job, folder, self._state)
+        self._mounts = Mounts(job, self._state, self._buckets)
         self._uploader = Uploader(job, folder, self._state, self._buckets, self._processes.pids)
         self._shutdown = ShutdownWatcher(job["notice"])
         self._peers = Peers(job, f"{folder.name} {folder.command}")
@@ -52,6 +56,9 @@ class Supervisor:
         host.raise_file_limit()
         ending = self._state.values.get("ending") or self._stop_and_record(self._outcome())
         self._uploader.finish(ending)
+        # A machine that is about to go has saved its checkpoint first.
+        if _is_hurried(ending) and (unflushed := self._close_mounts(rescue=False)):
+            self._state.warn(unflushed)
         self._state.update(phase="done", save_error=None)
         if self._job["power_off_after"] is not None:
             self._power_off_if_abandoned(self._job["power_off_after"])
@@ -76,8 +83,11 @@ class Supervisor:
         if not folder.get("prepared"):
             self._prepare()
             folder.set("prepared", True)
-        variables = {**virtualenv.activate(self._state.warn), **job["envs"]}
-        fixed = {**job["secrets"], **job["variables"]}
+        links.create_targets(job)
+        self._mounts.open(self._pause)
+        variables = {**self._launcher.prepare(self._pause), **job["envs"]}
+        places = dict.fromkeys(job["workdir_variables"], str(layout.workdir()))
+        fixed = {**job["secrets"], **job["variables"], **places}
         if job["setup"] and not folder.get("set_up"):
             if code := self._set_up({**variables, **fixed}):
                 return code
@@ -122,7 +132,7 @@ class Supervisor:
             )
 
     def _set_up(self, variables: Mapping[str, str]) -> int:
-        record = virtualenv.setup_record()
+        record = self._launcher.setup_record
         fingerprint = virtualenv.setup_fingerprint(self._job["setup"], self._job["envs"])
         if layout.read(record) == fingerprint and not self._job["forces_setup"]:
             self._state.note(
@@ -139,8 +149,7 @@ class Supervisor:
         self._pause(0)
         self._phase = phase
         self._state.update(phase=phase)
-        prelude = conda.shell_functions(variables["PATH"])
-        self._shell = shell = self._processes.start(phase, self._job[phase], variables, prelude)
+        self._shell = shell = self._processes.start(phase, self._job[phase], variables)
         exited, ticks, self._exited_at = threading.Event(), 0, math.inf
 
         def await_exit() -> None:
@@ -158,6 +167,8 @@ class Supervisor:
         self._shutdown.wait(0.5 if _signalled(shell.returncode) else 0.02)
         if shell.returncode or self._shutdown.begun:
             self._pause(0)
+        if failure := self._mounts.failure(now=True):
+            raise _InterruptError("error", self._state.masked(failure))
         return shell.returncode if shell.returncode >= 0 else 128 - shell.returncode
 
     def _linger(self) -> None:
@@ -193,6 +204,14 @@ class Supervisor:
             return _InterruptError("stop", why)
         if self._sampler.idle_reason:
             return _InterruptError("limit", "idle_timeout")
+        # A shutdown ends rclone too, perhaps a moment before it tells the supervisor.
+        if failure := self._mounts.failure():
+            is_shutdown = self._shutdown.wait(0.5)
+            return (
+                self._interrupt()
+                if is_shutdown
+                else _InterruptError("error", self._state.masked(failure))
+            )
         return None
 
     def _stop_and_record(self, outcome: dict[str, Any]) -> dict[str, Any]:
@@ -205,23 +224,32 @@ class Supervisor:
         if exited and self._phase == "run":
             self._warn_of_leftovers()
         # A second SIGTERM would interrupt the save that the shutdown's own has prompted.
-        if (signalled := self._shutdown.signalled_job_at()) is None:
+        signalled = self._shutdown.signalled_job_at() if self._launcher.hears_shutdown else None
+        if signalled is None:
             signalled = self._processes.terminate(just_before=self._uploader.observe)
         gentle = self._processes.wait_or_kill(self._job["stop_timeout"], self._shutdown.job_seconds)
         self._processes.close_log()
         ending = {"code": None, "reason": None, **outcome, "step": self._phase, "cause": cause}
+        if not _is_hurried(ending):
+            ending["unflushed"] = self._close_mounts(rescue=True)
         outputs.review(self._job, self._folder, self._state, ending)
         self._state.update(phase="saving", ending=ending)
         if self._phase == "run":
-            code = self._shell.poll() if self._shell else None
+            code = self._launcher.exit_code("run", self._shell) if self._shell else None
             if exited:
                 end = JobEnd(self._exited_at, told=False, code=code)
             else:
                 end = JobEnd(signalled, told=True, code=code if gentle else None)
-            self._uploader.last_snapshot(
-                end, recovery_follows(ending) or ending["by"] == "shutdown"
-            )
+            self._uploader.last_snapshot(end, _is_hurried(ending))
         return ending
+
+    def _close_mounts(self, *, rescue: bool) -> str | None:
+        """Says what the job wrote to a mount in vain, if anything."""
+        try:
+            failure = self._mounts.close(rescue=rescue)
+        except (StorageError, OSError) as error:
+            failure = f"A mount could not be flushed: {error}"
+        return failure and self._state.masked(failure)
 
     def _cause_of(self, outcome: Mapping[str, Any]) -> str | None:
         """What the machine's own measurements say about this ending, if anything."""
@@ -259,6 +287,10 @@ class Supervisor:
             self._state.warn(f"The machine could not delete itself: {failure}")
         if failure := host.power_off():
             self._state.warn(f"The machine could not power itself off: {failure}")
+
+
+def _is_hurried(ending: Mapping[str, Any]) -> bool:
+    return recovery_follows(ending) or ending["by"] == "shutdown"
 
 
 def _signalled(code: int) -> bool:

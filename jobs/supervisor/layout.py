@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import glob
+import hashlib
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,19 @@ def base() -> Path:
 
 def workdir() -> Path:
     return Path.home() / "workdir"
+
+
+def mount_folder(mount: Mapping[str, Any]) -> Path:
+    """Holds a mount's files. The bucket itself appears at `bucket` inside it."""
+    name = hashlib.sha256(f"{mount['url']} {mount['writable']}".encode()).hexdigest()[:12]
+    return base() / "mounts" / name
+
+
+def links(job: Mapping[str, Any]) -> dict[str, Path]:
+    """Where each of the spec's `links` and `mounts` leads, by its path as the spec has it."""
+    into_workdir = {path: workdir() / target for path, target in job["links"].items()}
+    mounted = {path: mount_folder(mount) / "bucket" for path, mount in job["mounts"].items()}
+    return {**into_workdir, **mounted}
 
 
 class JobFolder:

@@ -59,6 +59,19 @@ class Bucket:
         listing = self._run("read", "lsjson", self.remote, *flags, may_lack=True)
         return {item["Path"]: item["Size"] for item in json.loads(listing or b"[]")}
 
+    def is_empty(self, seconds: float) -> bool:
+        """Whether there is nothing here. A listing that takes longer than `seconds` is not."""
+        timer = threading.Timer(seconds, (late := threading.Event()).set)
+        timer.start()
+        try:
+            return not replace(self, abort=late)._run("read", "lsf", self.remote, may_lack=True)
+        except StorageError:
+            if late.is_set():
+                return False
+            raise
+        finally:
+            timer.cancel()
+
     def read(self, name: str) -> bytes | None:
         return self._run("read", "cat", f"{self.remote}/{name}", may_lack=True) or None
 

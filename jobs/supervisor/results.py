@@ -14,6 +14,8 @@ from . import archive, layout, metrics, patterns
 from .archive import Entry
 
 UNLISTED = "unlisted"
+UNFLUSHED = "unflushed"
+"""The workdir's folder for what a writable mount could not upload."""
 UNLISTED_LIMIT = 10_000_000_000
 # File times come from a clock that lags the system's by up to one kernel tick.
 _CLOCK_TICK = 0.02
@@ -50,6 +52,7 @@ class Results:
         self._metrics: str | None = job["metrics"]
         self._checkpoints: str | None = job["checkpoints"]
         self._ad_hoc = bool(job.get("ad_hoc"))
+        self._has_writable_mounts = bool(job.get("has_writable_mounts"))
         self._baseline = layout.read(baseline) or {"files": {}, "taken": 0}
 
     def record(self, origin: Origin, within: Iterable[str] | None = None) -> None:
@@ -77,6 +80,11 @@ class Results:
                 omitted = {file.name for file in files if self._origin(file) in omit}
                 if len(omitted) < len(files):
                     found.update((e.name, e) for e in self._without(match, omitted, links))
+        if self._has_writable_mounts:
+            rescued = (
+                e for e in self._walk(UNFLUSHED) if e.status.st_ctime_ns > self._baseline["taken"]
+            )
+            found.update((entry.name, entry) for entry in rescued)
         return [found[name] for name in sorted(found)]
 
     def unlisted(self, limit: int = UNLISTED_LIMIT) -> tuple[list[Entry], int]:
@@ -171,7 +179,7 @@ class Results:
                 # Unlike the modification time, no copy or unpacking can set this one back.
                 elif status.st_ctime_ns > self._baseline["taken"]:
                     entry = Entry(UNLISTED + path[len(root) :], path, status)
-                    if entry.is_file and os.access(path, os.R_OK):
+                    if entry.is_file and os.access(path, os.R_OK, effective_ids=True):
                         yield entry
 
 

@@ -24,7 +24,7 @@ class State:
     """The keys:
 
     phase       preparing, setup, waiting (for the other nodes), run, saving, done
-    ending      {by, step, code, reason, cause}, once the job's processes are gone
+    ending      {by, step, code, reason, cause, unflushed}, once the job's processes are gone
     snapshot    the id of the newest snapshot taken
     save_error  why the results are not in the bucket yet
     notes       [number, "note" or "warn", text]

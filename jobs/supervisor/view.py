@@ -87,9 +87,11 @@ class Viewer:
         for name in fresh.union(last.writing if last else ()).intersection(files):
             verdicts[name] = formats.is_complete(files[name].path)
         # The search of /proc is the costly part, and a save cannot begin without a change.
-        paths = _open_for_writing(self._job_pids()) if fresh or (last and last.writing) else ()
+        inodes = _open_for_writing(self._job_pids()) if fresh or (last and last.writing) else ()
         self._last = view = view._replace(
-            writing=frozenset(name for name, entry in files.items() if entry.path in paths),
+            writing=frozenset(
+                name for name, entry in files.items() if _inode(entry.status) in inodes
+            ),
             incomplete=frozenset(name for name in files if verdicts.get(name) is False),
             complete=frozenset(name for name in files if verdicts.get(name)),
         )
@@ -119,9 +121,12 @@ class Viewer:
         return entry
 
 
-def _open_for_writing(pids: Iterable[int]) -> set[str]:
-    """Paths that these processes can write to, except those that they append to, as to a log."""
-    paths = set()
+def _open_for_writing(pids: Iterable[int]) -> set[tuple[int, int]]:
+    """The files that these processes can write to, except those that they append to, as to a log.
+
+    They are told by inode, since a container may reach them by another path.
+    """
+    inodes = set()
     for pid in pids:
         with contextlib.suppress(OSError):
             for number in os.listdir(f"/proc/{pid}/fd"):
@@ -129,5 +134,9 @@ def _open_for_writing(pids: Iterable[int]) -> set[str]:
                     details = Path(f"/proc/{pid}/fdinfo/{number}").read_text()
                     flags = int(details.partition("flags:")[2].split()[0], 8)
                     if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_APPEND:
-                        paths.add(os.readlink(f"/proc/{pid}/fd/{number}"))
-    return paths
+                        inodes.add(_inode(os.stat(f"/proc/{pid}/fd/{number}")))
+    return inodes
+
+
+def _inode(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino

@@ -15,9 +15,12 @@ import venv
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-from . import layout
+from . import archive, layout, programs
+from .programs import Pause
 from .snapshots import digest_of
+from .state import State
 
 GET_PIP = "https://bootstrap.pypa.io/get-pip.py"
 _SYSTEM_PROGRAMS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
@@ -26,12 +29,19 @@ _NAMES_FILES = ("", ".sh", ".bash", ".py", ".mk", ".txt", ".in", ".yml", ".yaml"
 _LARGEST_SCRIPT = 1 << 20
 
 
-def activate(warn: Callable[[str], None]) -> dict[str, str]:
-    """Makes the environment if need be, and returns the variables that select it."""
-    folder = layout.base() / "venv"
-    if layout.read(folder / "made.json") != sys.version:
-        _create(folder, warn)
-        layout.write(folder / "made.json", sys.version)
+def activate(python: Mapping[str, Any] | None, state: State, pause: Pause) -> dict[str, str]:
+    """Makes the environment if need be, and returns the variables that select it.
+
+    `python` describes the version that the spec asks for. Without one, the image's is used.
+    """
+    folder, version = layout.base() / "venv", python["version"] if python else sys.version
+    if layout.read(folder / "made.json") != version:
+        if python:
+            state.note(f"Installing Python {version}.")
+            _create_with_uv(folder, python, state.warn, pause)
+        else:
+            _create(folder, state.warn)
+        layout.write(folder / "made.json", version)
     path = [str(folder / "bin"), os.environ.get("PATH", os.defpath)]
     # Images add CUDA's tools in a login script, which a command over SSH does not read.
     path += glob.glob("/usr/local/cuda/bin")
@@ -85,6 +95,25 @@ def _create(folder: Path, warn: Callable[[str], None]) -> None:
         _wrap(folder, name, "-m", "pip")
     if not importlib.util.find_spec("pip"):
         _add_pip(folder, packages, warn)
+
+
+def _create_with_uv(
+    folder: Path, python: Mapping[str, Any], warn: Callable[[str], None], pause: Pause
+) -> None:
+    if not (uv := python["uv"]):
+        # pip finds it through whichever index the image is set up for.
+        _create(tools := layout.base() / "uv", warn)
+        pip = [str(tools / "bin/pip"), "install", "--ignore-installed", python["uv_requirement"]]
+        programs.run("install uv", pip, pause)
+        uv = str(tools / "bin/uv")
+    archive.remove(str(folder))
+    # An image's own Python often lacks pip, and the headers that Triton compiles against.
+    own = ["--python", python["version"], "--python-preference=only-managed"]
+    choice = ["--python", python["interpreter"]] if python["interpreter"] else own
+    what = f"install Python {python['version']}"
+    programs.run(what, [uv, "venv", "--no-project", *choice, str(folder)], pause)
+    programs.run(what, [str(folder / "bin/python"), "-m", "ensurepip", "--default-pip"], pause)
+    (folder / "bin/uv").symlink_to(uv)
 
 
 def _wrap_scripts(folder: Path) -> None:

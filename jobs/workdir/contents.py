@@ -101,6 +101,7 @@ def _barred(root: Path, spec: TrainSpec) -> set[str]:
     # A checkpoint left by a local try would otherwise be taken for the run's own.
     never = [settings.home(), settings.cache(), settings.simulator_home()]
     never += [root / spec.checkpoints] if spec.checkpoints else []
+    never += [Path(spec.env_file)] if spec.env_file else []  # it may hold secrets
     never += [Path(spec.storage)] if spec.storage and not is_url(spec.storage) else []
     return {str(path.resolve()) for path in never}
 

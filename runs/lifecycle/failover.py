@@ -1,5 +1,6 @@
 """The order in which places are tried, and what each refusal rules out."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,24 +22,30 @@ class CandidateIterator:
         self, spec: TrainSpec | ServeSpec, cloud: Callable[[str], Cloud], zones: Zones
     ) -> None:
         self._entries = resource_entries(spec)
+        self._cheapest_first = isinstance(spec, TrainSpec) and spec.order == "cheapest"
         self._cloud = cloud
         self._zones = zones
         self._ruled_out: set[tuple[object, ...]] = set()
 
     def __iter__(self) -> Iterator[Candidate]:
-        for index, entry in enumerate(self._entries):
-            cloud = self._cloud(entry.cloud)
-            for offer in cloud.offers(entry):
-                if not self._open(Candidate(entry=index, offer=offer)):
-                    continue
-                for zone in self._zones(cloud, entry, offer):
-                    candidate = Candidate(entry=index, offer=offer, zone=zone)
-                    if self._open(candidate):
-                        yield candidate
+        regions = self._regions()
+        if self._cheapest_first:
+            regions = sorted(regions, key=lambda region: region.offer.usd_hour or math.inf)
+        for region in filter(self._open, regions):
+            entry = self._entries[region.entry]
+            for zone in self._zones(self._cloud(entry.cloud), entry, region.offer):
+                candidate = region.model_copy(update={"zone": zone})
+                if self._open(candidate):
+                    yield candidate
 
     def rule_out(self, candidate: Candidate, reach: FailureScope) -> None:
         if reach != "zone":
             self._ruled_out.add(self._extents(candidate)[reach])
+
+    def _regions(self) -> Iterator[Candidate]:
+        for index, entry in enumerate(self._entries):
+            for offer in self._cloud(entry.cloud).offers(entry):
+                yield Candidate(entry=index, offer=offer)
 
     def _open(self, candidate: Candidate) -> bool:
         return self._ruled_out.isdisjoint(self._extents(candidate).values())

@@ -235,6 +235,10 @@ class Job:
     def secrets(self) -> Mapping[str, str]:
         return self.run.secrets()
 
+    def envs(self) -> Mapping[str, str]:
+        spec = self.request.spec
+        return self.run.envs(spec) if isinstance(spec, TrainSpec) else {}
+
     def limit(self) -> Limit | None:
         return limits.first_limit(self.run.ledger, self.run_id, self.request.spec)
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ...infra.cloud import Cloud
 from ...infra.request import LaunchRequest
 from ...jobs.runner import CheckpointSource
+from ...spec.loading.env_files import job_variables
 from ...spec.models.pipeline import Spec
 from ...spec.models.schema import from_dict
+from ...spec.models.train import TrainSpec
 from .. import registry
 from ..environment.reconciler import Reconciler
 from ..environment.step_store import StepStore
@@ -54,6 +56,7 @@ class Run:
         self._timings = threading.Lock()
         self._released = False
         self._secrets: dict[str, str] | None = None
+        self._envs: dict[str, str] | None = None
         self.finalizing = False
         """While set, a cancel interrupts nothing, and a missing secret is left out."""
 
@@ -105,6 +108,14 @@ class Run:
         if self._secrets is None:
             self._secrets = read_secrets(self.spec, self.read_block, strict=True)
         return self._secrets
+
+    def envs(self, spec: TrainSpec) -> dict[str, str]:
+        """The job's variables. `env_file` is read once, so an edit changes no later attempt."""
+        if self._envs is None and self.finalizing:
+            return job_variables(spec, strict=False)
+        if self._envs is None:
+            self._envs = job_variables(spec)
+        return self._envs | spec.envs
 
     def perform(self, title: str, work: Callable[[], T]) -> T:
         """Do one piece of work with retries, and report it. In a flow it is a task of its own."""

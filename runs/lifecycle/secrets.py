@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 
 from ...spec.errors import Fault, SpecError
+from ...spec.loading.env_files import file_variables, job_variables
 from ...spec.models.pipeline import PipelineSpec, Spec
 from ...spec.models.train import TrainSpec
 
@@ -13,28 +14,36 @@ BlockReader = Callable[[str], str | None]
 
 
 def require_variables(spec: Spec) -> None:
-    """Refuse a secret that this process's environment lacks. It needs no Prefect server."""
+    """Refuse a secret or a required variable that has no value. It needs no Prefect server."""
     for one in [step.spec for step in spec.steps] if isinstance(spec, PipelineSpec) else [spec]:
         read_secrets(one, lambda _: "", strict=True)
+        if isinstance(one, TrainSpec):
+            job_variables(one)
 
 
 def read_secrets(spec: Spec, read_block: BlockReader | None, *, strict: bool) -> dict[str, str]:
     """Unless `strict`, a secret that cannot be had is left out."""
     values: dict[str, str] = {}
     faults: list[Fault] = []
-    for name, source in spec.secrets.items() if isinstance(spec, TrainSpec) else ():
+    if not isinstance(spec, TrainSpec):
+        return values
+    variables = dict(os.environ)
+    with contextlib.suppress(*[] if strict else [SpecError]):
+        variables = file_variables(spec) | variables
+    for name, source in spec.secret_sources.items():
         value = None
         if source.block:
             with contextlib.suppress(*[] if strict else [Exception]):
                 value = read_block(source.block) if read_block else None
             cause = f"Prefect has no Secret block named {source.block}. Create it in the UI."
         else:
-            value = os.environ.get(source.env or name)
+            value = variables.get(source.env or name)
             cause = f"{source.env or name} is not set in this worker's environment. Export it."
-        if value is None:
-            faults.append(Fault(cause, field=f"secrets.{name}"))
-        else:
+        if value is not None:
             values[name] = value
+        elif not source.optional:
+            field = f"secrets.{name}" if name in spec.secrets else "container.login.password"
+            faults.append(Fault(cause, field=field))
     if faults and strict:
         raise SpecError(faults)
     return values
