@@ -15,6 +15,7 @@ from .commands import (
     cost,
     deploy,
     doctor,
+    gpus,
     machine,
     orphans,
     plan,
@@ -79,7 +80,15 @@ def _before_any_command(
 
 
 _GROUPS = {
-    "Write a spec": (spec.init, spec.check, plan.plan, doctor.doctor, spec.schema),
+    "Write a spec": (
+        spec.init,
+        spec.import_,
+        gpus.gpus,
+        spec.check,
+        plan.plan,
+        doctor.doctor,
+        spec.schema,
+    ),
     "Run and watch": (run.run, watch.wait, status.status, watch.logs, usage.usage, run.resume),
     "Work on a machine": (run.exec_, machine.ssh, machine.ssh_config),
     "Results and cost": (results.fetch, results.checkpoints, cost.cost),

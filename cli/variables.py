@@ -4,11 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
 from ..spec.errors import Fault, SpecError
 from ..spec.loading.env_files import read_env_file
-from ..spec.models.job import JobVariable
+from ..spec.models.job import name_fault
 from ..spec.models.pipeline import Spec, steps_of
 from ..spec.models.train import TrainSpec
 from .options import pair_of
@@ -28,7 +26,9 @@ def add_variables(spec: Spec, pairs: Sequence[str], files: Sequence[Path]) -> No
         raise SpecError("--env and --env-file need a training spec.")
     for name, (value, origin) in given.items():
         _check(name, value, origin)
-        sources = [s for job in jobs for key, s in job.secrets.items() if name in (key, s.env)]
+        sources = [
+            s for job in jobs for key, s in job.secret_sources.items() if name in (key, s.env)
+        ]
         if any(source.block for source in sources):
             message = "the spec reads this secret from a Prefect block. Leave it out here."
             raise SpecError(Fault(message, origin, field=name))
@@ -38,10 +38,7 @@ def add_variables(spec: Spec, pairs: Sequence[str], files: Sequence[Path]) -> No
 
 
 def _check(name: str, value: str, origin: str) -> None:
-    try:
-        TypeAdapter(JobVariable).validate_python(name)
-    except ValidationError as error:
-        message = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise SpecError(Fault(message, origin)) from None
+    if message := name_fault(name):
+        raise SpecError(Fault(message, origin))
     if "\0" in value:
         raise SpecError(Fault("this holds a NUL character. Remove it.", origin, field=name))

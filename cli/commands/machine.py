@@ -36,6 +36,9 @@ def ssh(
     with_secrets: Annotated[
         bool, typer.Option("--secrets", help="Also set the job's secrets. They are not masked.")
     ] = False,
+    on_host: Annotated[
+        bool, typer.Option("--host", help="Stay outside the job's container.")
+    ] = False,
 ) -> None:
     """Open a shell on a run's machine, with the job's variables, or forward ports to it.
 
@@ -65,7 +68,7 @@ def ssh(
             return _wait_for_end(ledger, row)
         spec, read_block = visit.context.request.spec, block_reader(ledger.world)
         secrets = read_secrets(spec, read_block, strict=True) if with_secrets else {}
-        raise typer.Exit(open_shell(visit, node, command or [], secrets))
+        raise typer.Exit(open_shell(visit, node, command or [], secrets, on_host))
 
 
 def ssh_config(name: RunName, simulate: Simulate = False) -> None:

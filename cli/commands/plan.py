@@ -27,7 +27,8 @@ def plan(
     if (spec := report.spec) is None:
         raise SpecError(report.faults)
     ledger = ledger_of(simulate)
-    plans = [_plan(ledger, step.spec) for step in steps_of(spec)]
+    steps = zip(steps_of(spec), report.order_reasons, strict=True)
+    plans = [_plan(ledger, step.spec) | _order(step.spec, reasons) for step, reasons in steps]
     warnings = [*map(str, report.warnings), *(line for one in plans for line in one["warnings"])]
     if as_json:
         whole = {"name": spec.name, "simulated": ledger.world.simulated, "plans": plans}
@@ -56,6 +57,12 @@ def _plan(ledger: "Ledger", spec: "TrainSpec | ServeSpec") -> dict[str, Any]:
     return found
 
 
+def _order(spec: "TrainSpec | ServeSpec", reasons: list[str]) -> dict[str, str]:
+    if spec.kind == "train" and spec.order == "cheapest":
+        return {"order_reason": "cheapest first, for order: cheapest; unknown prices come last"}
+    return {"order_reason": "; ".join(dict.fromkeys(reasons)) or "as written"}
+
+
 def _show(found: dict[str, Any]) -> None:
     from ...runs.reporting.summary import dollars
 
@@ -63,7 +70,7 @@ def _show(found: dict[str, Any]) -> None:
     out.print(
         f"Plan for {found['name']}{' (simulated)' if found['simulated'] else ''}", style="bold"
     )
-    out.print("\nCandidates, in order")
+    out.print(f"\nCandidates, in order ({found['order_reason']})")
     rows = [
         (
             *(c[key] for key in ("cloud", "location", "machine", "accelerators")),

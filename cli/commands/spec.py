@@ -1,6 +1,7 @@
-"""`init`, `check` and `schema`. None needs a cloud or a server."""
+"""`init`, `import`, `check` and `schema`. None needs a cloud or a server."""
 
 import shutil
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,7 @@ import typer
 
 from ...spec.errors import SpecError, suggestion
 from ..options import DEFAULT_SPEC, Json, Overrides, Simulate, SpecFile, spec_path
-from ..output import print_json
+from ..output import print_json, printable
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # The file by which an example is run, and the command that runs it. A flow outranks a spec.
@@ -46,6 +47,26 @@ def init(
     entry_point = entry_points[example].name
     print(f"Wrote {', '.join(map(str, files))}.")
     print(f"Next: {_ENTRY_POINTS[entry_point]} {entry_point} --simulate")
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A SkyPilot or dstack task.")],
+    simulate: Simulate = False,
+    as_json: Json = False,
+) -> None:
+    """Print a SkyPilot or dstack task as a spec, and list what could not be carried over.
+
+    Example: ebbtide import task.yaml > ebbtide.yaml
+    """
+    from ...spec.importing import import_file
+
+    imported = import_file(file)
+    if as_json:
+        notes = list(map(asdict, imported.notes))
+        return print_json({"tool": imported.tool, "spec": imported.text, "notes": notes})
+    sys.stdout.buffer.write(imported.text.encode())
+    for note in imported.notes:
+        typer.echo(printable(str(note)), err=True)
 
 
 def check(
