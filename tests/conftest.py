@@ -9,6 +9,7 @@ from ebbtide.simulator import transcript
 from ebbtide.tests.support import discovery, prefect_server
 from ebbtide.tests.support.cluster import cluster  # noqa: F401 (a fixture)
 from ebbtide.tests.support.lab import OFFLINE, Lab
+from ebbtide.tests.support.seaweed import Gate, Seaweed
 
 _SERVER_HOME = "EBBTIDE_TEST_SERVER_HOME"
 # These run for minutes on one worker. Started first, their waits overlap with the others' work.
@@ -98,3 +99,19 @@ def open_lab(tmp_path_factory, prefect_env, pytestconfig):
 def lab(tmp_path, open_lab):
     with open_lab(tmp_path / "lab") as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("seaweed")
+    server = Seaweed(folder)
+    yield server
+    server.close()
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def gate(seaweed):
+    gate = Gate(seaweed.port)
+    yield gate
+    gate.close()

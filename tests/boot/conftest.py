@@ -1,7 +1,12 @@
+import json
+import os
+
 import pytest
 
+from ebbtide.jobs.ssh import job_config, software
+from ebbtide.jobs.storage.access import address
 from ebbtide.tests.boot.image import RCLONE
-from ebbtide.tests.boot.machine import Machine
+from ebbtide.tests.boot.machine import SERVICES, Machine
 from ebbtide.tests.support.sshd import Site
 
 
@@ -22,3 +27,16 @@ def site(tmp_path, monkeypatch):
     site = QemuSite(tmp_path)
     yield site
     site.close()
+
+
+@pytest.fixture
+def place(site, seaweed, monkeypatch):
+    """A place in a bucket, for a machine that is given `seaweed.port` as a service."""
+
+    def as_the_machine_reaches_it(*arguments, **options):
+        return json.loads(json.dumps(address(*arguments, **options)).replace("127.0.0.1", SERVICES))
+
+    for module in (job_config, software):
+        monkeypatch.setattr(module, "address", as_the_machine_reaches_it)
+    site.s3_endpoint = seaweed.endpoint
+    return seaweed.at(os.urandom(4).hex())

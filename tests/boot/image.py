@@ -1,4 +1,4 @@
-"""A Debian disk image with what cloud images have: systemd, logind, cloud-init and sshd."""
+"""A Debian disk image with what cloud images have: systemd, logind, cloud-init, sshd and Docker."""
 
 import shutil
 import subprocess
@@ -10,7 +10,7 @@ from ebbtide.tests.support.cache import install_once
 RCLONE = "/usr/local/bin/rclone"
 _PACKAGES = """
     linux-image-cloud-amd64 systemd-sysv udev dbus libpam-systemd cloud-init openssh-server sudo
-    ifupdown isc-dhcp-client locales python3-venv openssl curl iptables
+    ifupdown isc-dhcp-client locales python3-venv openssl curl iptables docker.io fuse3
 """
 # Debian has no Google guest agent. This unit has its name, its place in the boot and its settings.
 _STARTUP_UNIT = """\
@@ -28,7 +28,7 @@ WantedBy=cloud-init.target
 
 def image():
     """The folder that holds `disk.raw`, `vmlinuz` and `initrd`."""
-    return install_once("boot-image-1", _build)
+    return install_once("boot-image-2", _build)
 
 
 def _build(folder):
@@ -41,6 +41,9 @@ def _build(folder):
     (units / "google-startup-scripts.service").write_text(_STARTUP_UNIT)
     enable = ["systemctl", "enable", "--quiet", "google-startup-scripts.service"]
     subprocess.run(["chroot", root, *enable], check=True)
+    # A job that needs Docker starts it, and the others boot sooner.
+    disable = ["systemctl", "disable", "--quiet", "docker.service", "docker.socket", "containerd"]
+    subprocess.run(["chroot", root, *disable], check=True)
     (root / "etc/cloud/cloud.cfg.d/90-seed.cfg").write_text("datasource_list: [NoCloud]\n")
     (root / "etc/fstab").write_text("/dev/vda / ext4 defaults 0 1\n")
     (root / "etc/network/interfaces").write_text("source /etc/network/interfaces.d/*\n")

@@ -7,6 +7,7 @@ from ebbtide.infra.fleet import Node, NodeState
 from ebbtide.infra.gcp.steps import USER
 from ebbtide.jobs.ssh.connection import Connection
 from ebbtide.tests.boot.image import image
+from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.ports import free_port
 from ebbtide.tests.support.sshd import KEY
 
@@ -89,3 +90,8 @@ class Machine:
         command = ["genisoimage", "-quiet", "-o", "seed.iso", "-V", "cidata", "-J", "-r", *files]
         subprocess.run(command, cwd=self.folder, check=True)
         return self.folder / "seed.iso"
+
+
+def wait_for(run, text):
+    until(lambda: text in run.text() or run.told(text) or run.is_over(), text, 900)
+    assert text in run.text() or run.told(text), (run.ending(), run.text(), run.said)

@@ -3,15 +3,12 @@
 import contextlib
 import json
 
-import pytest
-
 from ebbtide.infra.fleet import NodeState
 from ebbtide.infra.gcp.startup import startup_script
-from ebbtide.jobs.ssh import job_config
 from ebbtide.jobs.ssh.connection import ConnectionLostError, RemoteError
-from ebbtide.tests.boot.machine import SERVICES
+from ebbtide.tests.boot.machine import wait_for
 from ebbtide.tests.support.lab import until
-from ebbtide.tests.support.seaweed import WRITER, Seaweed
+from ebbtide.tests.support.seaweed import WRITER
 
 # As an unattended upgrade does, it holds apt's lock long after the boot.
 SLOW_STARTUP = """\
@@ -58,11 +55,6 @@ def gce_script(own=None):
     return startup_script(own, has_gpus=False, attached_gpu=None)
 
 
-def wait_for(run, text):
-    until(lambda: text in run.text() or run.told(text) or run.is_over(), text, 900)
-    assert text in run.text() or run.told(text), (run.ending(), run.text(), run.said)
-
-
 def test_a_job_outlasts_the_startup_script_a_held_apt_lock_and_its_ssh_connection(site):
     machine = site.boot(startup_script=gce_script(SLOW_STARTUP))
     run = site.run(setup=INSTALL, run=SURVIVES).begin()
@@ -91,21 +83,7 @@ def test_a_job_outlasts_the_startup_script_a_held_apt_lock_and_its_ssh_connectio
     assert int(run.text().partition("open files: ")[2].split()[0]) > 1024
 
 
-@pytest.fixture
-def seaweed(tmp_path):
-    (folder := tmp_path / "seaweed").mkdir()
-    with contextlib.closing(Seaweed(folder)) as server:
-        yield server
-
-
-def test_on_the_power_button_the_save_that_sigterm_prompts_reaches_the_bucket(
-    site, seaweed, monkeypatch
-):
-    def as_the_machine_reaches_it(*arguments, address=job_config.address, **options):
-        return json.loads(json.dumps(address(*arguments, **options)).replace("127.0.0.1", SERVICES))
-
-    monkeypatch.setattr(job_config, "address", as_the_machine_reaches_it)
-    site.s3_endpoint, place = seaweed.endpoint, seaweed.at("boot")
+def test_on_the_power_button_the_save_that_sigterm_prompts_reaches_the_bucket(site, seaweed, place):
     machine = site.boot(startup_script=gce_script(), services=[seaweed.port])
     (site.code / "job.py").write_text(SAVES_WHEN_STOPPED)
     run = site.run(run="python job.py", checkpoints="ckpt", storage=place.url, secrets=list(WRITER))

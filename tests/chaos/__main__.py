@@ -11,18 +11,19 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ebbtide.tests.chaos import full_disk
+from ebbtide.tests.chaos import full_disk, software
 from ebbtide.tests.chaos.blows import BLOWS
 from ebbtide.tests.chaos.trials import FAMILIES, TYPES, WITHOUT_A_CLUSTER, draw, moments, run_trial
 from ebbtide.tests.support import prefect_server, saved_models
 from ebbtide.tests.support.cluster import named_or_booted
+from ebbtide.tests.support.containers import Podman
 from ebbtide.tests.support.lab import Lab
 
 
-def attempt(folder, prefect_env, number, trial, **serving):
+def attempt(folder, prefect_env, number, trial, **rigs):
     lab = Lab(folder / str(number), prefect_env)
     try:
-        summary = run_trial(lab, trial, **serving)
+        summary = run_trial(lab, trial, **rigs)
         result = f"{summary['outcome']}, {summary['cleanup']}"
     except Exception:
         result = "FAILED"
@@ -49,6 +50,11 @@ def main():
             f"The full-disk blow mounts a tmpfs, and that failed: {cause}\n"
             "It needs Linux, and root or user namespaces. Or name the other blows with --blows."
         )
+    if set(software.KINDS) & set(given.clouds) and (cause := software.why_unavailable()):
+        sys.exit(
+            f"The trials with a container or a mount cannot run: {cause}.\n"
+            "As root, run scripts/install-system-packages. Or name the others with --clouds."
+        )
     rounds = sum(any(blow in given.blows for blow in family) for family in FAMILIES)
     count = given.trials or rounds * len(list(moments(given.clouds)))
     drawn = enumerate(draw(given.seed, count, given.clouds, given.blows), 1)
@@ -57,12 +63,14 @@ def main():
     with contextlib.ExitStack() as stack:
         stack.callback(prefect_server.daemon(folder).stop)
         env = prefect_server.client_env(os.environ.get("EBBTIDE_TEST_SERVER_HOME") or folder)
-        serving = {}
+        rigs = {}
+        if "container" in given.clouds:
+            rigs["podman"] = stack.enter_context(contextlib.closing(Podman()))
         if "gke" in given.clouds:
-            serving["cluster"] = stack.enter_context(named_or_booted(folder / "cluster"))
-            serving["models"] = saved_models.export(folder / "models")
+            rigs["cluster"] = stack.enter_context(named_or_booted(folder / "cluster"))
+            rigs["models"] = saved_models.export(folder / "models")
         with ThreadPoolExecutor(given.jobs) as pool:
-            results = Counter(pool.map(lambda item: attempt(folder, env, *item, **serving), trials))
+            results = Counter(pool.map(lambda item: attempt(folder, env, *item, **rigs), trials))
     for counts in (
         Counter(t.cloud for _, t in trials),
         Counter(t.blow for _, t in trials),

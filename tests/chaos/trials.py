@@ -7,7 +7,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from ebbtide.tests.chaos import full_disk
+from ebbtide.tests.chaos import full_disk, software
 from ebbtide.tests.chaos.blows import (
     BLOWS,
     CANCELS,
@@ -33,10 +33,18 @@ TYPES = {
     "oci": [*_OCI_NETWORK, "instance:Instance"],
     "oci-pool": ["subnet:Subnet", *_OCI_POOL],
     "databricks": [":InstancePool", ":Cluster", ":Volume"],
+    "container": [],
+    "mount": [":BucketIAMMember"],
     "gke": [":RouterNat", ":Cluster", ":NodePool", ":Bucket", ":Service", ":Deployment"],
 }
 WITHOUT_A_CLUSTER = tuple(cloud for cloud in TYPES if cloud != "gke")
-_PRINTED = {"gcp": JOB_MOMENTS, "gke": ["as a canary", "✓ stable deployment", "✓ collect"]}
+WITHOUT_ROOT = tuple(cloud for cloud in WITHOUT_A_CLUSTER if cloud not in software.KINDS)
+_PRINTED = {
+    "gcp": JOB_MOMENTS,
+    "container": ["✓ upload", "Pulled ", "working", "✓ run"],
+    "mount": ["Mounted ", "working"],
+    "gke": ["as a canary", "✓ stable deployment", "✓ collect"],
+}
 # No volume is ever deleted, and a Deployment is gone before Pulumi comes to it.
 _NEVER = [("delete", ":Volume"), ("delete", ":Deployment")]
 
@@ -67,7 +75,7 @@ def moments(clouds):
                 yield cloud, moment
 
 
-def draw(seed, count, clouds=WITHOUT_A_CLUSTER, blows=SIGNALS):
+def draw(seed, count, clouds=WITHOUT_ROOT, blows=SIGNALS):
     """Every moment gets its turn before any gets another, each time with another blow."""
     chance = random.Random(seed)
     every = list(moments(clouds))
@@ -86,25 +94,27 @@ def draw(seed, count, clouds=WITHOUT_A_CLUSTER, blows=SIGNALS):
     ]
 
 
-def run_trial(lab, trial, cluster=None, models=None):
-    """Returns the run's summary. Fails if anything is left. GKE needs the last two."""
+def run_trial(lab, trial, cluster=None, models=None, podman=None):
+    """Returns the run's summary. Fails if anything is left. GKE needs a cluster and models."""
     if trial.blow == "full-disk":
-        return full_disk.call_on_small_disk(lab, _run_in_terminal, trial, cluster, models)
-    return _run_in_terminal(lab, trial, cluster, models)
+        return full_disk.call_on_small_disk(lab, _run_in_terminal, trial, cluster, models, podman)
+    return _run_in_terminal(lab, trial, cluster, models, podman)
 
 
-def _run_in_terminal(lab, trial, cluster, models):
+def _run_in_terminal(lab, trial, *rigs):
     with contextlib.closing(Terminal()) as terminal:
         try:
-            return _run(lab, trial, terminal, cluster, models)
+            return _run(lab, trial, terminal, *rigs)
         except AssertionError as error:
             error.add_note(f"{trial}\n{terminal.text[-6000:]}")
             raise
 
 
-def _run(lab, trial, terminal, cluster, models):
+def _run(lab, trial, terminal, cluster, models, podman):
     if trial.cloud == "gke":
         spec = _smoke_test(lab, cluster, models)
+    elif trial.cloud in software.KINDS:
+        spec = software.write_spec(lab, trial.cloud, podman)
     else:
         spec = write_job(lab, trial.cloud, JOB, grace="1s", stop_timeout="2s")
     sim = lab.sim
@@ -132,6 +142,8 @@ def _run(lab, trial, terminal, cluster, models):
     elif kind == "create" and trial.blow in SIGNALS:
         assert summary["outcome"] == ("interrupted" if "KILL" in trial.blow else "cancelled")
     assert not any(machine["running"] for machine in sim.machines())
+    if trial.cloud in software.KINDS:
+        software.check(lab, trial.cloud, podman)
     return summary
 
 

@@ -54,3 +54,31 @@ def test_waiting_for_capacity_then_a_machine_with_no_driver(lab):
     assert places(run.json) == [("us-central1-b", "capacity"), ("us-central1-b", "error")]
     assert "nvidia-smi" in run.json["reason"]
     assert (job.children, traces(lab)) == ([], [])
+
+
+def test_a_spec_that_names_only_gpu_memory_runs_on_the_cheapest_machine_and_then_the_next(lab):
+    config = lab.write(
+        "config.yaml",
+        """
+        clouds:
+          oci: {compartment: ocid1.compartment.oc1..lab}
+          gcp: {project: lab, regions: [us-central1]}
+        """,
+    )
+    lab.env["EBBTIDE_CONFIG"] = str(config)
+    spec = lab.spec("name: job\nrun: nvidia-smi -L\nresources: {accelerators: '24GB:1'}")
+    cheapest, second = lab.ebbtide("gpus", "24GB:1", "--json").json[:2]
+
+    plan = lab.ebbtide("plan", spec, "--json").json
+    first = lab.ebbtide("run", spec, "--json").json
+    lab.sim.fault("stockout", where="us-central1")
+    moved = lab.ebbtide("run", spec, "--json", "--keep", "1h").json
+
+    assert "GPUs of 24 GB or more, cheapest first" in plan["order_reason"]
+    assert plan["candidates"][0]["machine"] == cheapest["machine"] == "g2-standard-4"
+    assert [attempt["machine"] for attempt in first["attempts"]] == [cheapest["machine"]]
+    assert moved["attempts"][-1]["machine"] == second["machine"] == "VM.GPU.A10.1"
+
+    config.write_text("clouds: {oci: {compartment: ocid1.compartment.oc1..other}} ]")
+    assert lab.ebbtide("down", "job", "--json").json["cleanup"] == "clean"
+    assert traces(lab) == []

@@ -77,3 +77,42 @@ def test_the_users_own_subnet_gets_only_a_narrow_rule(lab):
     assert machine["networkInterfaces"][0]["subnetwork"].endswith("/subnetworks/research")
     assert "serviceAccount" not in machine
     assert validate(found) == []
+
+
+def test_a_machine_is_granted_its_images_repository_and_its_mounts(lab):
+    """Only the chain is run, since a whole run would ask the real registry."""
+    lab.spec("""
+        name: job
+        resources: {cloud: gcp, project: lab}
+        container: us-docker.pkg.dev/images/ml/trainer:1
+        mounts: {/data: gs://corpus, /out: {url: gs://results/a, writable: true}}
+        run: "true"
+    """)
+    lab.python("""
+        from ebbtide.infra.world import open_world
+        from ebbtide.runs import start
+        from ebbtide.spec import load
+        from ebbtide.tests.support.provisioning import provision
+
+        run = start.begin(open_world(True), load("ebbtide.yaml"), start.Options())
+        provision(run)
+        run.release()
+    """)
+
+    found = lab.left()
+
+    (machine,), (grant,) = of_type(found, "Instance"), of_type(found, "RepositoryIamMember")
+    assert grant == {
+        "project": "images",
+        "location": "us",
+        "repository": "ml",
+        "role": "roles/artifactregistry.reader",
+        "member": f"serviceAccount:{machine['serviceAccount']['email']}",
+    }
+    assert {(m["bucket"], m["role"]) for m in of_type(found, "BucketIAMMember")} == {
+        ("corpus", "roles/storage.objectViewer"),
+        ("results", "roles/storage.objectUser"),
+    }
+    assert validate(found) == []
+    lab.ebbtide("down", "job")
+    assert traces(lab) == []

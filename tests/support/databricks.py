@@ -183,6 +183,9 @@ class Job:
     def secrets(self):
         return self._secrets
 
+    def envs(self):
+        return self.request.spec.envs
+
     def limit(self):
         return self.until
 

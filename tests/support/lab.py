@@ -21,6 +21,8 @@ from ebbtide.tests.support.processes import marked, signal_all
 
 ROOT = Path(__file__).resolve().parents[2]
 CLI = [Path(sys.executable).with_name("ebbtide")]
+# The CLI with loopback alone. Ray asks the clouds' metadata addresses, whatever its settings.
+ISOLATED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *CLI]
 GCP = "{cloud: gcp, project: lab, regions: [us-central1], accelerators: 'L4:1', use_spot: true}"
 VOLUME = "databricks:index/volume:Volume"
 INSTANCE = "gcp:compute/instance:Instance"

@@ -24,6 +24,7 @@ from ebbtide.infra.worlds import RealWorld
 from ebbtide.jobs.runner import Command
 from ebbtide.jobs.ssh.runner import SshRunner
 from ebbtide.spec.catalog import Offer
+from ebbtide.spec.loading.env_files import job_variables
 from ebbtide.spec.models.train import TrainSpec
 from ebbtide.tests.support.ports import free_port
 from ebbtide.tests.support.processes import marked, signal_all
@@ -254,6 +255,9 @@ class Run:
 
     def secrets(self):
         return self.values
+
+    def envs(self):
+        return job_variables(self.spec)
 
     def limit(self):
         return self.time_limit

@@ -101,6 +101,7 @@ GCP = [
     *cases(
         gcp.ServiceAccountStep(**PROJECT, reads=["corpus"], writes=["results"]),
         *(RELABEL, OTHER_PROJECT, {"reads": ["other"]}, {"writes": ["corpus"]}),
+        {"repository": gcp.Repository(project="lab", location="us", name="images")},
     ),
     *cases(
         gcp.DisksStep(**PROJECT, zone="us-central1-a", count=1, **NEW_DISK),

@@ -18,7 +18,12 @@ pytestmark = pytest.mark.xdist_group("provider-plans")
 
 IN_PLACE = (Change.UPDATE, Change.RESTART)
 # They hold nothing and serve nothing, so that replacing one is an update of its step.
-GRANTS = ("BucketIAMMember", "InstanceIAMMember", "NetworkSecurityGroupSecurityRule")
+GRANTS = (
+    "BucketIAMMember",
+    "InstanceIAMMember",
+    "RepositoryIamMember",
+    "NetworkSecurityGroupSecurityRule",
+)
 # Only the beta provider, which Pulumi wraps, has these.
 BETA = ("scheduling.preemptionNoticeDuration",)
 

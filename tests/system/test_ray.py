@@ -6,10 +6,7 @@ import secrets
 from pathlib import Path
 
 from ebbtide.infra.local import tools
-from ebbtide.tests.support.lab import CLI, Lab
-
-# Ray asks the clouds' metadata addresses where it runs, whatever its settings.
-ISOLATED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *CLI]
+from ebbtide.tests.support.lab import ISOLATED, Lab
 
 
 def test_a_task_runs_on_each_node(tmp_path):

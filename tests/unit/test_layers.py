@@ -31,7 +31,7 @@ SUB_LAYERS = {
         ["supervisor"],
     ],
     "infra": [["gke"], CLOUDS[1:], ["engine"], ["*"], ["local"]],
-    "spec": [["__init__", "reference"], ["loading"], ["models", "catalog"], ["*"]],
+    "spec": [["__init__", "reference"], ["importing"], ["loading"], ["models", "catalog"], ["*"]],
 }
 # A model's checks ask the catalog, whose look-ups take models.
 MUTUAL = {"models", "catalog"}

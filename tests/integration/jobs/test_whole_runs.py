@@ -166,3 +166,21 @@ def test_several_commands_log_in_order_and_fail_at_collect_if_none_wrote_an_outp
     assert Path(summary["outputs"], "unlisted/other").read_text() == "after 3\n"
     assert lab.ebbtide("logs", "job").stdout == "setup\none\ntwo\nafter 3\n"
     assert not traces(lab)
+
+
+def test_the_python_that_is_asked_for_with_variables_from_a_file(lab):
+    lab.write(".env", "LR=3e-4\nHF_TOKEN=made-up-token\n")
+    source = """
+    import os, shutil, subprocess, sys
+    pip = subprocess.check_output(["pip", "--version"], text=True)
+    print(sys.version_info[:2], "(python 3.9)" in pip, shutil.which("uv") is not None)
+    print(*map(os.environ.get, ["LR", "HF_TOKEN", "WANDB_API_KEY"]), os.path.exists(".env"))
+    """
+    secrets = "{HF_TOKEN: {}, WANDB_API_KEY: {optional: true}}"
+    spec = write_job(lab, "gcp", source, python="3.9", env_file=".env", secrets=secrets)
+
+    text = lab.ebbtide("run", spec, env={"WANDB_API_KEY": None}).text
+
+    assert "(3, 9) True True\n3e-4 *** None False\n" in text
+    stored = (lab.home / "simulated/ledger.db").parent.glob("ledger.db*")
+    assert not any(b"3e-4" in file.read_bytes() for file in stored)
