@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import socket
 from collections.abc import Mapping
 from pathlib import Path
@@ -74,7 +75,8 @@ class Container:
             try:
                 self.engine.call("start the container", "restart", "-t", "0", self.name)
             except ProgramError as error:
-                fix = " The image needs a shell, sh." * ("not found" in str(error))
+                lacks_shell = re.search(r"\bsh\b.*not found", str(error))
+                fix = " The image needs a shell, sh." if lacks_shell else ""
                 raise ProgramError(f"{error}{fix}") from None
             layout.write(_record(), {**record, "sources": sources})
             state = self._state()

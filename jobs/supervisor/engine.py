@@ -25,7 +25,8 @@ _LAYER_DONE = re.compile(r"(\w{12}): (?:Pull complete|Already exists)")
 
 INSTALL_DOCKER = """\
 if has apt-get; then
-  add docker.io
+  # Docker starts no container without AppArmor's parser, which its package only recommends.
+  add docker.io apparmor
 else
   retry curl -fsSL -o /etc/yum.repos.d/docker-ce.repo \\
     https://download.docker.com/linux/centos/docker-ce.repo

@@ -10,7 +10,7 @@ from ebbtide.tests.support.cache import install_once
 RCLONE = "/usr/local/bin/rclone"
 _PACKAGES = """
     linux-image-cloud-amd64 systemd-sysv udev dbus libpam-systemd cloud-init openssh-server sudo
-    ifupdown isc-dhcp-client locales python3-venv openssl curl iptables docker.io fuse3
+    ifupdown isc-dhcp-client locales python3-venv openssl curl iptables docker.io apparmor fuse3
 """
 # Debian has no Google guest agent. This unit has its name, its place in the boot and its settings.
 _STARTUP_UNIT = """\
