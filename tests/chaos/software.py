@@ -36,7 +36,7 @@ def write_spec(lab, kind, podman):
 
 
 def check(lab, kind, podman):
-    assert str(lab.folder) not in Path("/proc/self/mounts").read_text()
+    assert str(lab.home / "simulator") not in Path("/proc/self/mounts").read_text()
     if kind == "container":
         assert str(lab.folder) not in podman("ps", "--all", "--format={{.Labels}}")
     if "working" in lab.ebbtide("logs", "job", code=None).stdout:
