@@ -31,9 +31,9 @@ def test_docker_runs_a_job_hands_its_files_back_and_lets_it_save_at_a_shutdown(
         podman.publish("trainer", "USER 1234", 'ENTRYPOINT ["/bin/false"]')
         registry = f"{SERVICES}:{podman.port}"
         trust = f"mkdir -p /etc/docker; echo '{json.dumps({'insecure-registries': [registry]})}'"
-        script = startup_script(
-            f"{trust} > /etc/docker/daemon.json", has_gpus=False, attached_gpu=None
-        )
+        # A cloud resolves its machines' names. Without that, sudo complains into the job's log.
+        own = f'{trust} > /etc/docker/daemon.json; echo "127.0.1.1 $(hostname)" >> /etc/hosts'
+        script = startup_script(own, has_gpus=False, attached_gpu=None)
         machine = site.boot(startup_script=script, services=[seaweed.port, podman.port])
         login = {"username": USER, "password": "REGISTRY_PASSWORD"}
         container = {"image": f"{registry}/trainer", "login": login}
