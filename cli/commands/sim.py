@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...spec.errors import SpecError
 from ..options import Json, Simulate
 from ..output import print_json, print_table
 
@@ -63,14 +64,22 @@ def fault(
     seconds: Annotated[float | None, typer.Option(help="How long it lasts.", min=0)] = None,
     as_json: Json = False,
     simulate: Simulate = True,
+    networks: Annotated[
+        int | None, typer.Option(help="With quota: how many VPCs a GCP project may have.", min=0)
+    ] = None,
 ) -> None:
     """Set a fault, or clear them all.
 
     Example: ebbtide sim fault stockout --where us-central1
+    Example: ebbtide sim fault quota --networks 1
     Example: ebbtide sim fault clear
     """
+    if networks is not None and (kind != "quota" or where or times):
+        raise SpecError("--networks goes with the fault quota, and without --where or --times.")
     if kind == "clear":
         _simulator().clear_faults()
+    elif networks is not None:
+        _simulator().fault("limit", f"NETWORKS={networks}", None, seconds)
     else:
         _simulator().fault(kind, where, times, seconds)
     if as_json:

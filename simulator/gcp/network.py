@@ -7,6 +7,7 @@ from ..plugin import Call
 from ..store import Json, Resource, Store
 from . import base, errors
 from .base import LINK, ComputeHandler
+from .quotas import Quotas
 
 IAP_ADDRESS, _IAP_RANGE = "35.235.241.33", "35.235.240.0/20"
 
@@ -14,6 +15,11 @@ IAP_ADDRESS, _IAP_RANGE = "35.235.241.33", "35.235.240.0/20"
 class Network(ComputeHandler):
     type, collection, kind = base.NETWORK, "networks", "network"
     replace_on = ("name", "project", "description", "autoCreateSubnetworks")
+
+    def validate(self, resource: Resource, call: Call) -> None:
+        super().validate(resource, call)
+        quotas = Quotas(self.store, self.world.faults)
+        quotas.require(base.project_of(resource), None, "NETWORKS", 1)
 
     def details(self, resource: Resource) -> Json:
         subnets = [user for user in self.users(resource) if user.type == base.SUBNETWORK]

@@ -8,7 +8,7 @@ from . import base, errors
 
 FAULT = "limit"
 
-_GLOBAL = {"NETWORKS": 500, "CPUS_ALL_REGIONS": 9600}
+_GLOBAL = {"NETWORKS": 5, "CPUS_ALL_REGIONS": 9600}
 _REGIONAL = {"SSD_TOTAL_GB": 500_000, "IN_USE_ADDRESSES": 500}
 
 
