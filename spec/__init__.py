@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .models.schema import from_dict as from_dict
     from .models.schema import json_schema as json_schema
     from .models.serve import ServeSpec as ServeSpec
+    from .models.sweep import SweepSpec as SweepSpec
     from .models.train import TrainSpec as TrainSpec
     from .models.units import Duration as Duration
 else:
@@ -39,6 +40,7 @@ else:
         "models.pipeline": ("PipelineSpec", "Spec"),
         "models.schema": ("from_dict", "json_schema"),
         "models.serve": ("ServeSpec",),
+        "models.sweep": ("SweepSpec",),
         "models.train": ("TrainSpec",),
         "models.units": ("Duration",),
     }

@@ -1,6 +1,8 @@
 """Runs the cross-field, catalog and local file checks on a validated spec."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from .. import catalog
@@ -9,12 +11,15 @@ from ..models.base import Model
 from ..models.cron import cron_findings
 from ..models.gke import GkeResources
 from ..models.literals import listed_events, literal_findings
-from ..models.machine_limits import machine_findings
-from ..models.pipeline import PipelineSpec, PipelineStep, Spec, resource_entries
+from ..models.machine_limits import machine_findings, variable_fault
+from ..models.parts import Part, parts_of
+from ..models.pipeline import Spec, resource_entries
 from ..models.resources import Resources
 from ..models.serve import ServeSpec
+from ..models.sweep import MAX_TRIALS, SweepSpec
 from ..models.train import TrainSpec
 from .files import serve_findings, train_findings
+from .trials import InvalidTrialError, Variant, in_matrix, variants
 
 
 def verify(spec: Spec, *, files: bool = True) -> list[Fault]:
@@ -33,13 +38,41 @@ def findings(spec: Spec, files: bool) -> Iterator[Finding]:
     yield from listed_events(spec.triggers)
     if spec.schedule:
         yield from (found.under("schedule", "cron") for found in cron_findings(spec.schedule.cron))
-    if not isinstance(spec, PipelineSpec):
-        yield from _of_step(PipelineStep(spec=spec), files)
+    for part in parts_of(spec):
+        found = _of_sweep(part, part.sweep, files) if part.sweep else _of_part(part, files)
+        holder = part.place[:-1] if part.sweep else part.place
+        yield from (finding.under(*holder) for finding in found)
+        if part.step and spec.max_cost is not None:
+            yield from _unpriced(part.spec, f" of step {part.step}")
+
+
+def _of_sweep(part: Part, sweep: SweepSpec, files: bool) -> Iterator[Finding]:
+    """Check the trials. What is wrong with all of them is reported at the spec, and once."""
+    own = list(_of_models(sweep.spec))
+    if not 0 < sweep.size <= MAX_TRIALS or any(not f.warning for f in sweep.findings()):
+        yield from (finding.under("spec") for finding in _of_part(part, files))
         return
-    for index, step in enumerate(spec.steps):
-        yield from (finding.under("steps", index, "spec") for finding in _of_step(step, files))
-        if spec.max_cost is not None:
-            yield from _unpriced(step.spec, f" of step {step.name}")
+    try:
+        made = variants(sweep)
+    except InvalidTrialError as error:
+        yield from error.findings
+        return
+    found: dict[Finding, list[Variant]] = defaultdict(list)
+    for variant in made:
+        trial = replace(part, spec=variant.spec)
+        unpriced = _unpriced(variant.spec) if sweep.max_cost is not None else ()
+        for finding in dict.fromkeys([*_of_models(trial.spec), *_of_part(trial, files), *unpriced]):
+            found[finding].append(variant)
+    for finding, where in found.items():
+        if len(where) < len(made):
+            yield in_matrix(finding, where[0].parameters)
+        elif finding not in own:
+            is_budget = finding.place == ("max_cost",) and sweep.spec.max_cost is None
+            yield finding if is_budget else finding.under("spec")
+    for key, values in sweep.matrix.items():
+        name = key.removeprefix("envs.")
+        faults = (variable_fault(name, value) for value in values if name != key)
+        yield from (Finding(("matrix", key), fault) for fault in dict.fromkeys(faults) if fault)
 
 
 def _of_models(value: Any) -> Iterator[Finding]:
@@ -53,8 +86,8 @@ def _of_models(value: Any) -> Iterator[Finding]:
             yield from (finding.under(key) for finding in _of_models(item))
 
 
-def _of_step(step: PipelineStep, files: bool) -> Iterator[Finding]:
-    spec = step.spec
+def _of_part(part: Part, files: bool) -> Iterator[Finding]:
+    spec = part.spec
     yield from literal_findings(spec)
     yield from machine_findings(spec)
     if spec.max_cost is not None:
@@ -62,9 +95,9 @@ def _of_step(step: PipelineStep, files: bool) -> Iterator[Finding]:
     if isinstance(spec, ServeSpec):
         yield from _pod_fit(spec)
     if files and isinstance(spec, ServeSpec):
-        yield from serve_findings(spec, model_supplied=step.model is not None)
+        yield from serve_findings(spec, model_supplied=part.model is not None)
     elif files and isinstance(spec, TrainSpec):
-        yield from train_findings(spec, supplied=step.inputs)
+        yield from train_findings(spec, supplied=part.inputs)
 
 
 def _unpriced(spec: TrainSpec | ServeSpec, of_step: str = "") -> Iterator[Finding]:

@@ -2,18 +2,21 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..errors import Fault, Finding, KeyPath, SpecError, field_name, shown
+from ..models.base import lowered
 from ..models.compat import TOOLS
 from ..text import read_text
 from .foreign import foreign_format
 from .parse import MAX_DEPTH, MAX_NODES, NULLS, VERBATIM, is_verbatim, parse
 
 _OVERRIDE = "--set"
+_DOTTED_KEYS = (*VERBATIM, "inputs", "links", "matrix")
 _SCRIPTS = ("run", "setup", "startup_script")
 
 
@@ -110,7 +113,7 @@ class Document:
             if isinstance(node, list):
                 index = _index(node, part, place)
                 place, parts = (*place, index), parts[part.isdecimal() :]
-            elif place and place[-1] in (*VERBATIM, "inputs", "links") and isinstance(node, dict):
+            elif place and place[-1] in _DOTTED_KEYS and isinstance(node, dict):
                 return (*place, ".".join(parts))
             elif place[-1:] == ("mounts",) and isinstance(node, dict) and len(parts) > 1:
                 # A path may hold dots, as ~/.cache does.
@@ -133,6 +136,20 @@ class Document:
             else:
                 raise ValueError(f"{field_name(place)} has no {part}. Set it as a whole.")
         return place
+
+
+def inner_specs(spec: dict[str, Any], place: KeyPath = ()) -> Iterator[tuple[KeyPath, dict]]:
+    """Yield the specs that a pipeline's steps or a sweep hold, and their places."""
+    steps = spec.get("steps") if not place else None
+    for index, step in enumerate(steps if isinstance(steps, list) else []):
+        if isinstance(step, dict) and isinstance(step.get("spec"), dict):
+            yield ("steps", index, "spec"), step["spec"]
+    if is_sweep(spec) and isinstance(spec.get("spec"), dict):
+        yield (*place, "spec"), spec["spec"]
+
+
+def is_sweep(spec: dict[str, Any]) -> bool:
+    return lowered(spec.get("kind")) == "sweep" or (spec.get("kind") is None and "matrix" in spec)
 
 
 def _free_name(path: Path) -> str:

@@ -13,7 +13,18 @@ from ..models.hints import FOREIGN, meant_key
 
 # Under these keys, pydantic puts the side of the union that it took into an error's location.
 _UNIONS = ("resources", "spec", "run", "workdir")
-_SIDES = ("gcp", "oci", "databricks", "gke", "kubernetes", "train", "serve", "text", "mapping")
+_SIDES = (
+    "gcp",
+    "oci",
+    "databricks",
+    "gke",
+    "kubernetes",
+    "train",
+    "serve",
+    "sweep",
+    "text",
+    "mapping",
+)
 # A key of these sections has a meaning of its own, so no misplaced key is said to belong there.
 _NO_HOME_FOR_STRAYS = ("run", "s3", "scale_on", "secrets", "pool", "volume", "autoscale", "mounts")
 _WANTED = {

@@ -35,16 +35,22 @@ _PLACEHOLDERS: dict[str | int, Any] = {
     "resources": _ENTRY,
     "steps": {"spec": PLACEHOLDER_SPEC},
     "spec": PLACEHOLDER_SPEC,
+    "matrix": {"envs.UNKNOWN": ["1"]},
+    "metric": "unknown",
+    "goal": "min",
 }
+_TELLTALES = {"steps": "pipeline", "matrix": "sweep", "model": "serve"}
 _MACHINE = ("accelerators", "cpus", "memory", "instance_type", "use_spot")
 # For a finding about the key on the left: the keys beside it that the check also reads.
 _READS: dict[str | int, tuple[str, ...]] = {
     **dict.fromkeys(_MACHINE, _MACHINE),
     "allow_from": ("expose",),
+    "best": ("spec",),
     "container": ("resources",),
     "disk_size": ("vm_image",),
     "expose": ("allow_from",),
     "labels": ("cloud",),
+    "matrix": ("spec",),
     "max_cost": ("resources", "spec"),
     "metric": ("query", "namespace"),
     "namespace": ("metric",),
@@ -96,7 +102,9 @@ class ErrorRecovery:
         for changed in self.changed:
             if place[: len(changed)] == changed:
                 return False
-            if is_reference and {"outputs", "name", "kind", "spec"} & {*changed[-2:]}:
+            if is_reference and {"outputs", "metrics", "best", "name", "kind", "spec"} & {
+                *changed[-2:]
+            }:
                 return False
             for depth, key in enumerate(place):
                 beside = changed[depth:] if changed[:depth] == place[:depth] else ()
@@ -107,7 +115,7 @@ class ErrorRecovery:
     def _kind(self, data: dict[str, Any]) -> str | None:
         kind = lowered(data.get("kind"))
         if kind is None:
-            implied = "pipeline" if "steps" in data else "serve" if "model" in data else "train"
+            implied = next((kind for key, kind in _TELLTALES.items() if key in data), "train")
             if implied == "train" or "run" in data:
                 return "train"
             self.findings.append(Finding(("kind",), f"this is missing. Add kind: {implied}."))

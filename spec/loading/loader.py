@@ -8,11 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import Fault, Finding, SpecError
-from ..models.pipeline import MAX_STEPS, Spec, steps_of
+from pydantic import ValidationError
+
+from ..errors import Fault, Finding, KeyPath, SpecError, field_name
+from ..models.group import GroupSpec
+from ..models.parts import parts_of
+from ..models.pipeline import MAX_STEPS, Spec
 from . import checks
 from .config import read_config
-from .document import Document
+from .document import Document, is_sweep
+from .error_messages import explain
 from .error_recovery import MAX_FAULTS, PLACEHOLDER_SPEC, ErrorRecovery
 from .files import absolute_path, anchor
 from .foreign import could_be_skypilot
@@ -59,20 +64,28 @@ def inspect_dict(data: dict[str, Any], overrides: Sequence[str] = ()) -> Report:
         return Report(None, list(error.faults))
 
 
+def group_spec(**fields: Any) -> GroupSpec:
+    """Return the record of a flow's `group`. Raises SpecError for an invalid argument."""
+    try:
+        return GroupSpec.model_validate(fields)
+    except ValidationError as failure:
+        found = (explain(error, GroupSpec) for error in failure.errors(include_url=False))
+        raise SpecError(Fault(f.message, field=field_name(f.place)) for f in found) from None
+
+
 class _Loader:
     def __init__(self, document: Document, path: Path | None) -> None:
         self.document = document
         self.path = path
-        self.folder = path and path.parent
         self.recovery = ErrorRecovery()
-        self.step_files: dict[int, Path] = {}
+        self.files: dict[KeyPath, Path] = {}
 
     def report(self, overrides: Sequence[str], files: bool) -> Report:
-        self._read_steps()
+        self._read_files()
         for assignment in overrides:
             with self._collecting_faults():
                 self.document.override(assignment)
-            self._read_steps()
+            self._read_files()
         self._supply_models()
         resolution, resolved = Resolution(read_config()), copy.deepcopy(self.document.data)
         resolution.apply(resolved)
@@ -92,37 +105,46 @@ class _Loader:
         warnings = self._ordered(self._located(warnings, warnings=True))
         if faults or spec is None:
             return Report(None, faults, warnings)
-        steps = [("steps", index, "spec") for index, _ in self._steps()] or [()]
-        return Report(spec, [], warnings, [resolution.reasons.get(step, []) for step in steps])
+        reasons = [resolution.reasons.get(part.place, []) for part in parts_of(spec)]
+        return Report(spec, [], warnings, reasons)
 
     def _steps(self) -> Iterator[tuple[int, dict]]:
         steps = self.document.data.get("steps")
         if isinstance(steps, list) and len(steps) <= MAX_STEPS:
             yield from ((index, step) for index, step in enumerate(steps) if isinstance(step, dict))
 
-    def _read_steps(self) -> None:
-        """Replace each step's file name by that file's content."""
+    def _read_files(self) -> None:
+        """Replace the name of each step's or sweep's file by that file's content."""
+        holders: list[tuple[KeyPath, dict]] = [((), self.document.data)]
         for index, step in self._steps():
-            if not isinstance(name := step.get("spec"), str):
-                continue
-            place = ("steps", index, "spec")
-            step["name"] = step.get("name") or Path(name).stem
-            try:
-                path = self.step_files[index] = self._step_file(name)
-                if not os.path.isfile(path):
-                    message = f"there is no file {path}. Correct the path."
-                    raise SpecError(self.document.locate(Finding(place, message)))
-                self.document.read(path, place)
-            except SpecError as error:
-                self.document.faults += error.faults
-                self.document.put(place, dict(PLACEHOLDER_SPEC))
-                self.recovery.changed.append(place)
+            if isinstance(name := step.get("spec"), str):
+                step["name"] = step.get("name") or Path(name).stem
+                self._read_file(name, ("steps", index, "spec"))
+            if isinstance(step.get("spec"), dict):
+                holders.append((("steps", index, "spec"), step["spec"]))
+        for place, spec in holders:
+            if is_sweep(spec) and isinstance(name := spec.get("spec"), str):
+                self._read_file(name, (*place, "spec"))
 
-    def _step_file(self, name: str) -> Path:
-        # A relative path stays relative, so that faults name the file as the user would.
-        if self.folder:
-            return self.folder / os.path.expanduser(name)
-        return Path(absolute_path(name, None))
+    def _read_file(self, name: str, place: KeyPath) -> None:
+        try:
+            # A relative path stays relative, so that faults name the file as the user would.
+            holder = self._file_of(place[:-1])
+            path = holder.parent / os.path.expanduser(name) if holder else absolute_path(name, None)
+            if not os.path.isfile(path):
+                message = f"there is no file {path}. Correct the path."
+                raise SpecError(self.document.locate(Finding(place, message)))
+            self.files[place] = Path(path)
+            self.document.read(Path(path), place)
+        except SpecError as error:
+            self.document.faults += error.faults
+            self.document.put(place, dict(PLACEHOLDER_SPEC))
+            self.recovery.changed.append(place)
+
+    def _file_of(self, place: KeyPath) -> Path | None:
+        """The file in which that place is written."""
+        prefixes = (place[:length] for length in range(len(place), 0, -1))
+        return next((self.files[at] for at in prefixes if at in self.files), self.path)
 
     def _supply_models(self) -> None:
         """Fill in `model.path` for each serving step whose model comes from an earlier step."""
@@ -135,9 +157,12 @@ class _Loader:
     def _anchor(self, spec: Spec) -> None:
         if self.path is None and self.recovery.changed:
             return  # An invalid path was replaced by its default, which is relative.
-        for index, step in enumerate(steps_of(spec)):
-            file = self.step_files.get(index, self.path)
-            anchor(step.spec, file and file.parent.resolve())
+        for part in parts_of(spec):
+            file = self._file_of(part.place)
+            folder = file and file.parent.resolve()
+            anchor(part.spec, folder)
+            if (sweep := part.sweep) and (sweep.folder or folder):
+                sweep.folder = absolute_path(sweep.folder or ".", folder)
 
     @contextmanager
     def _collecting_faults(self) -> Iterator[None]:

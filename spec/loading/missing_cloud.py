@@ -11,6 +11,7 @@ from ..errors import Finding, KeyPath
 from ..models.base import Model, lowered
 from ..models.serve import ServeResources
 from ..models.train import TrainResources
+from .document import inner_specs
 from .error_messages import explain
 
 
@@ -19,10 +20,8 @@ def cloud_findings(spec: dict[str, Any], place: KeyPath = ()) -> Iterator[Findin
 
     Where the keys fit one cloud best, a missing `cloud` is filled in, so that every check runs.
     """
-    steps = spec.get("steps")
-    for index, step in enumerate(steps if isinstance(steps, list) and not place else []):
-        if isinstance(step, dict) and isinstance(step.get("spec"), dict):
-            yield from cloud_findings(step["spec"], ("steps", index, "spec"))
+    for at, inner in inner_specs(spec, place):
+        yield from cloud_findings(inner, at)
     serving = lowered(spec.get("kind")) == "serve"
     models = get_args(ServeResources if serving else TrainResources)
     entries = spec.get("resources")

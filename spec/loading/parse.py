@@ -143,7 +143,8 @@ def parse(text: str, file: str, place: KeyPath = (), *, is_spec: bool = True) ->
 
 
 def is_verbatim(place: KeyPath) -> bool:
-    return len(place) > 1 and place[-2] in VERBATIM
+    in_matrix = "matrix" in place[:-2] and isinstance(place[-1], int)
+    return in_matrix or (len(place) > 1 and place[-2] in VERBATIM)
 
 
 def _data(node: _Node, place: KeyPath, lines: dict[KeyPath, int], is_spec: bool) -> Any:

@@ -8,6 +8,7 @@ from ..catalog.machines import Mismatch
 from ..errors import Finding, KeyPath
 from ..models.base import lowered
 from .config import Config, Entry
+from .document import inner_specs, is_sweep
 from .error_recovery import PLACEHOLDER_SPEC
 
 
@@ -25,11 +26,12 @@ class Resolution:
     _sources: dict[KeyPath, list[int]] = field(default_factory=dict)
 
     def apply(self, spec: dict[str, Any], place: KeyPath = ()) -> None:
-        """Changes the data of a spec, or of each step of a pipeline."""
-        steps, given = spec.get("steps"), spec.get("resources")
-        for index, step in enumerate(steps if isinstance(steps, list) and not place else []):
-            if isinstance(step, dict) and isinstance(step.get("spec"), dict):
-                self.apply(step["spec"], ("steps", index, "spec"))
+        """Changes the data of a spec, and of the specs that it holds."""
+        given = spec.get("resources")
+        for at, inner in inner_specs(spec, place):
+            self.apply(inner, at)
+        if is_sweep(spec):
+            return
         if lowered(spec.get("kind")) == "serve" or "model" in spec:
             if isinstance(given, dict) and isinstance(cloud := lowered(given.get("cloud")), str):
                 spec["resources"] = self.config.completed(given, cloud)

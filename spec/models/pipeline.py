@@ -1,16 +1,21 @@
-"""The pipeline spec: training and serving specs, run in order."""
+"""The pipeline spec: specs that run after one another, or side by side."""
 
+import contextlib
 import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, model_validator
 
 from ..errors import Finding, KeyPath, suggestion
-from .base import Limit, Model, OrText, Tabs, Text, WorkdirPath, matching, tagged
+from .base import Limit, Model, OneOrMore, OrOne, OrText, Tabs, Text, WorkdirPath, matching, tagged
 from .common import Labels, Name, Triggers, When
+from .conditions import Condition, parse_condition
+from .group import GroupSpec
 from .serve import ServeSpec
+from .sweep import SweepSpec
 from .train import TrainSpec
 from .units import Duration
 
@@ -18,7 +23,11 @@ MAX_STEPS = 100
 
 StepName = Annotated[str, matching(r"[^/]*", "a step's name", "Use a name with no slash.")]
 StepSpec = Annotated[
-    TrainSpec | ServeSpec, Discriminator("kind"), Tabs(), tagged("kind", "train"), OrText
+    TrainSpec | ServeSpec | SweepSpec,
+    Discriminator("kind"),
+    Tabs(),
+    tagged("kind", "train"),
+    OrText,
 ]
 
 
@@ -29,7 +38,16 @@ class PipelineStep(Model):
         default="",
         description="What later steps call it. The default is its file's name with no extension.",
     )
-    spec: StepSpec = Field(description="The file of a training or serving spec, or the spec.")
+    spec: StepSpec = Field(
+        description="The file of a training, serving or sweep spec, or the spec."
+    )
+    needs: Annotated[list[Text], OneOrMore, OrOne] | None = Field(
+        default=None, description="The steps that it waits for. The default is the one before it."
+    )
+    when: Text | None = Field(
+        default=None,
+        description="A comparison, such as evaluate.accuracy >= 0.9. If false, it is skipped.",
+    )
     inputs: dict[WorkdirPath, Text] = Field(
         default={}, description="Paths in the workdir, each filled from an earlier STEP/OUTPUT."
     )
@@ -43,31 +61,32 @@ class PipelineStep(Model):
         return self
 
     @property
-    def own_inputs(self) -> dict[str, str]:
-        """The spec's inputs, less those that an earlier step supplies."""
-        inputs = self.spec.inputs if isinstance(self.spec, TrainSpec) else {}
-        return {path: source for path, source in inputs.items() if path not in self.inputs}
+    def job(self) -> TrainSpec | ServeSpec:
+        """The spec, or for a sweep that of its trials."""
+        return self.spec.spec if isinstance(self.spec, SweepSpec) else self.spec
 
-    def with_own_inputs(self) -> TrainSpec | ServeSpec:
-        """Return the spec with `own_inputs` alone, for checks before any step has run."""
-        if isinstance(self.spec, ServeSpec):
-            return self.spec
-        return self.spec.model_copy(update={"inputs": self.own_inputs})
+    @property
+    def references(self) -> dict[KeyPath, str]:
+        """Each STEP/OUTPUT that it takes, by its place in the step."""
+        inputs: dict[KeyPath, str] = {("inputs", k): v for k, v in self.inputs.items()}
+        return inputs | ({("model",): self.model} if self.model else {})
 
     def findings(self) -> Iterator[Finding]:
         if self.inputs and isinstance(self.spec, ServeSpec):
             yield Finding(("inputs",), "a serving step has no workdir. Use model instead.")
-        if self.model and isinstance(self.spec, TrainSpec):
+        if self.model and isinstance(self.job, TrainSpec):
             yield Finding(("model",), "only a serving step takes a model. Use inputs instead.")
 
 
 class PipelineSpec(Model):
-    """Steps that run in order, each fed by the outputs of earlier ones."""
+    """Steps that each run once those that they need have, fed by their outputs."""
 
     name: Name = Field(description="Names the runs and the deployment.")
     kind: Literal["pipeline"] = Field(default="pipeline", description="The kind.")
     steps: list[PipelineStep] = Field(
-        min_length=1, max_length=MAX_STEPS, description="The steps. A failed one stops the rest."
+        min_length=1,
+        max_length=MAX_STEPS,
+        description="The steps. After a failed one, none starts.",
     )
     max_duration: Limit = Field(
         default=Duration("forever"), description="The time allowed for all steps together."
@@ -87,19 +106,79 @@ class PipelineSpec(Model):
         steps |= {step.name: step for step in reversed(self.steps)}
         return steps[name], posixpath.normpath(path)
 
-    def findings(self) -> Iterator[Finding]:
+    def condition(self, step: PipelineStep) -> Condition | None:
+        """Return the step's `when`. Raises ValueError if that is invalid."""
+        return parse_condition(step.when, [s.name for s in self.steps]) if step.when else None
+
+    def graph(self) -> dict[str, list[str]]:
+        """Map each step's name to those that it waits for. What names no step is left out."""
+        names, graph = [step.name for step in self.steps], {}
         for index, step in enumerate(self.steps):
-            if any(step.name == earlier.name for earlier in self.steps[:index]):
-                message = f"an earlier step is called {step.name} too. Give this one a name."
-                yield Finding(("steps", index), message)
-            references: dict[KeyPath, str] = {("inputs", k): v for k, v in step.inputs.items()}
-            if step.model:
-                references["model",] = step.model
-            for place, reference in references.items():
-                if message := self._reference_error(reference, self.steps[:index]):
-                    yield Finding(("steps", index, *place), message)
-            for entry in resource_entries(step.spec):
-                yield from entry.label_findings(self.labels)
+            needs = {*(names[max(index - 1, 0) : index] if step.needs is None else step.needs)}
+            for reference in step.references.values():
+                with contextlib.suppress(KeyError):
+                    needs.add(self.source(reference)[0].name)
+            with contextlib.suppress(ValueError):
+                if condition := self.condition(step):
+                    needs |= {metric.step for metric in condition.metrics}
+            graph[step.name] = [name for name in names if name in needs]
+        return graph
+
+    def widths(self) -> dict[str, int]:
+        """Map each step's name to a bound on how many steps, itself included, run at once."""
+        graph, before = self.graph(), dict[str, set[str]]()
+        for name in TopologicalSorter(graph).static_order():
+            before[name] = {*graph[name]}.union(*(before[need] for need in graph[name]))
+        return {
+            name: sum(other not in before[name] and name not in before[other] for other in graph)
+            for name in graph
+        }
+
+    def findings(self) -> Iterator[Finding]:
+        faults = [
+            finding.under("steps", index)
+            for index, step in enumerate(self.steps)
+            for finding in self._step_findings(step, self.steps[:index])
+        ]
+        yield from faults or self._cycle_findings()
+        for entry in (entry for step in self.steps for entry in resource_entries(step.job)):
+            yield from entry.label_findings(self.labels)
+
+    def _step_findings(self, step: PipelineStep, earlier: list[PipelineStep]) -> Iterator[Finding]:
+        steps = {each.name: each for each in self.steps}
+        if any(step.name == other.name for other in earlier):
+            yield Finding((), f"an earlier step is called {step.name} too. Give this one a name.")
+        for place, reference in step.references.items():
+            # A step that says what it needs may be written before that.
+            known = earlier if step.needs is None else self.steps
+            if message := self._reference_error(reference, known):
+                yield Finding(place, message)
+        for index, name in enumerate(step.needs or []):
+            if name not in steps:
+                hint = suggestion(name, steps) or f" The steps are {', '.join(steps)}."
+                yield Finding(("needs", index), f"no step is called {name}.{hint}")
+        try:
+            condition = self.condition(step)
+        except ValueError as error:
+            yield Finding(("when",), str(error))
+            return
+        for source in (steps[metric.step] for metric in (condition.metrics if condition else [])):
+            if not (isinstance(source.job, TrainSpec) and source.job.metrics):
+                message = f"{source.name} reports no metrics. Name its JSON file as metrics there."
+                yield Finding(("when",), message)
+            elif message := _no_best(source):
+                yield Finding(("when",), message)
+
+    def _cycle_findings(self) -> Iterator[Finding]:
+        graph = self.graph()
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            implied = any(s.needs is None and s.name in cycle for s in self.steps[1:])
+            fix = "A step with no needs waits for the one before it." if implied else "Drop a need."
+            message = f"this could never start: {' waits for '.join(cycle)}. {fix}"
+            yield Finding(("steps", list(graph).index(cycle[0])), message)
 
     def _reference_error(self, reference: str, earlier: list[PipelineStep]) -> str | None:
         try:
@@ -110,7 +189,9 @@ class PipelineSpec(Model):
             return f"no step is called {name}.{hint}"
         if not any(step is other for other in earlier):
             return f"{step.name} has not run by then. Move it before this step."
-        outputs = step.spec.outputs if isinstance(step.spec, TrainSpec) else []
+        if message := _no_best(step):
+            return message
+        outputs = step.job.outputs if isinstance(step.job, TrainSpec) else []
         if "*" in path:
             return (
                 f"a step takes one file or folder, not a pattern. Use {_reference_to(step, path)}."
@@ -122,6 +203,12 @@ class PipelineSpec(Model):
             return f"{step.name} has no outputs. List {path} in the outputs of a training step."
         known = ", ".join(_reference_to(step, output) for output in outputs)
         return f"{reference} is not among that step's outputs. Use {known}."
+
+
+def _no_best(step: PipelineStep) -> str | None:
+    if isinstance(step.spec, SweepSpec) and not step.spec.best:
+        return f"{step.name} is a sweep, whose results are its best trial's. Set best in it."
+    return None
 
 
 def _overlap(path: list[str], output: list[str]) -> bool:
@@ -144,12 +231,10 @@ def _reference_to(step: PipelineStep, output: str) -> str:
     return f"{step.name}/{folder}" if folder else f"the name of one match of {output}"
 
 
-Spec = TrainSpec | ServeSpec | PipelineSpec
-
-
-def steps_of(spec: Spec) -> list[PipelineStep]:
-    """Return a pipeline's steps, or one step that holds the spec itself."""
-    return spec.steps if isinstance(spec, PipelineSpec) else [PipelineStep(spec=spec)]
+Spec = TrainSpec | ServeSpec | SweepSpec | PipelineSpec
+"""What a file can hold."""
+RunSpec = Spec | GroupSpec
+"""What a run can have."""
 
 
 def resource_entries(spec: TrainSpec | ServeSpec) -> list[Any]:
@@ -157,6 +242,6 @@ def resource_entries(spec: TrainSpec | ServeSpec) -> list[Any]:
     return list(spec.resources) if isinstance(spec, TrainSpec) else [spec.resources]
 
 
-def is_kept(spec: Spec) -> bool:
+def is_kept(spec: RunSpec) -> bool:
     """Whether the spec's environment may outlive its run."""
-    return not isinstance(spec, PipelineSpec) and spec.teardown != "always"
+    return isinstance(spec, TrainSpec | ServeSpec) and spec.teardown != "always"

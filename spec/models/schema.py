@@ -5,16 +5,28 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from .base import FileSchema
-from .pipeline import PipelineSpec, Spec
+from .group import GroupSpec
+from .pipeline import PipelineSpec, RunSpec, Spec
 from .serve import ServeSpec
+from .sweep import SweepSpec
 from .train import TrainSpec
 
-KINDS: dict[str, type[Spec]] = {"train": TrainSpec, "serve": ServeSpec, "pipeline": PipelineSpec}
+KINDS: dict[str, type[Spec]] = {
+    "train": TrainSpec,
+    "serve": ServeSpec,
+    "sweep": SweepSpec,
+    "pipeline": PipelineSpec,
+}
 
 
 def from_dict(data: dict[str, Any]) -> Spec:
     """Rebuild the spec that `model_dump(mode="json")` wrote, of any kind. Reads no file."""
     return KINDS[data.get("kind", "train")].model_validate(data)
+
+
+def stored_spec(data: dict[str, Any]) -> RunSpec:
+    """Rebuild the spec of a run in the ledger."""
+    return GroupSpec.model_validate(data) if data["kind"] == "group" else from_dict(data)
 
 
 def json_schema() -> dict[str, Any]:
