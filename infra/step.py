@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -138,6 +138,25 @@ class Step(BaseModel, Generic[OutputsT]):
         """Remove what the stack does not know of but must go first. Safe to repeat."""
 
 
+class SharedStep(Step[OutputsT]):
+    """A network that all environments in one scope use. It goes with the last of them."""
+
+    @property
+    def title(self) -> str:
+        return "network"
+
+    def change_from(self, old: Any) -> Change:
+        return Change.UPDATE
+
+    @abstractmethod
+    def owned_by(self, labels: dict[str, str]) -> Self:
+        """This step with the labels of the network's own record."""
+
+    @abstractmethod
+    def extended(self, wanted: Any) -> Self:
+        """This step with what it lacks of `wanted`, which is of the same class."""
+
+
 class UnknownStep(Step[Outputs]):
     """A step that a newer ebbtide stored. It can be destroyed, from its stack's state."""
 
@@ -186,6 +205,10 @@ class Builder(Protocol):
 
     def apply(self, step: Step[OutputsT]) -> OutputsT:
         """Record the step, then create or change it. Free when it already stands as asked."""
+        ...
+
+    def share(self, step: SharedStep[OutputsT]) -> OutputsT:
+        """Join the scope's shared network, which is created or extended to cover the step."""
         ...
 
     def remove(self, role: str) -> None:

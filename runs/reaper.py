@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from ..infra.errors import CloudError
 from ..infra.inventory import Inventory, Resource
 from . import registry
-from .environment import orphans
+from .environment import networks, orphans
 from .environment.scaling import apply_floor
 from .guard import clean_up_if_due, read_decision
 from .ledger import installations, reserve
@@ -118,7 +118,9 @@ class Reaper:
                 self.entries.append(ReapAction(str(found), "left", whose, found.installation))
         for environment_id, resources in groups.items():
             known = self.ledger.environments(environments.c.id == environment_id)
-            if not known:
+            if network := networks.by_id(self.ledger, environment_id):
+                self._sweep_network(inventory, resources, network)
+            elif not known:
                 self._sweep_unknown(inventory, resources)
             elif known[0].state == EnvironmentState.ENDED:
                 self._sweep_ended(inventory, resources, known[0])
@@ -130,6 +132,15 @@ class Reaper:
                 self._delete(inventory, found, "the ledger does not know it, and it has expired")
             else:
                 self._add(str(found), "left", "the ledger does not know it, and it has not expired")
+
+    def _sweep_network(
+        self, inventory: Inventory, resources: list[Resource], network: networks.Network
+    ) -> None:
+        if networks.users(self.ledger, network.id):
+            return
+        if self.dry_run or networks.close_if_unused(self.ledger, network):
+            for found in resources:
+                self._delete(inventory, found, f"no run uses {network.id}")
 
     def _sweep_ended(
         self, inventory: Inventory, resources: list[Resource], environment: EnvironmentRow

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from .environment import orphans
+from .environment import networks, orphans
 from .ledger import Ledger
 from .ledger.lease import NoLease
 from .ledger.records import EnvironmentRow
@@ -44,6 +44,7 @@ def end_unrecorded(ledger: Ledger, environment: EnvironmentRow, *, whole: bool =
     )
     keeps = row.phase == Phase.CLEANING_UP and disposal(row, teardown) == "keep"
     steps = [step for step in run.steps.all() if whole or (step.run_id == run.id and not keeps)]
+    steps = [*networks.sole_steps(run.steps), *steps] if whole else steps
     scopes = [scope for step in steps[::-1] for scope in run.steps.scopes(run.steps.restore(step))]
     select = orphans.of_steps(ledger.installation, [step.name for step in steps])
     found = orphans.survey(ledger.world, scopes, select, delete=True)

@@ -12,6 +12,7 @@ from . import families
 from .inventory import as_description
 from .startup import startup_script
 from .steps import (
+    FIRST_RANGE,
     USER,
     DisksStep,
     InstancesStep,
@@ -19,10 +20,10 @@ from .steps import (
     NewDisk,
     Reservation,
     ServiceAccountStep,
+    SharedNetworkStep,
 )
 
 RESERVATION_KEY = "compute.googleapis.com/reservation-name"
-_SUBNET_RANGE = "10.213.0.0/20"
 
 
 class GcpComponent(StepComponent):
@@ -61,14 +62,49 @@ class GcpComponent(StepComponent):
         )
 
 
-class NetworkComponent(GcpComponent):
+class _VpcComponent(GcpComponent):
+    def _add_vpc(self, name: str, labels: dict[str, str]) -> pulumi.Output[str]:
+        common = self.unlabelled(name, labels)
+        return gcp.compute.Network(name, auto_create_subnetworks=False, **common).id
+
+    def _add_subnet(
+        self, name: str, network: pulumi.Input[str], region: str, span: str, labels: dict[str, str]
+    ) -> pulumi.Output[str]:
+        return gcp.compute.Subnetwork(
+            name,
+            region=region,
+            network=network,
+            ip_cidr_range=span,
+            private_ip_google_access=True,
+            **self.unlabelled(name, labels),
+        ).id
+
+
+class SharedNetworkComponent(_VpcComponent):
+    def __init__(self, name: str, step: SharedNetworkStep) -> None:
+        super().__init__("SharedNetwork", name, step.project)
+        network, subnets = self._add_vpc(name, step.labels), {}
+        for region in step.regions:
+            own_name, span = f"{name}-{region.name}", step.range_of(region)
+            subnets[region.name] = self._add_subnet(
+                own_name, network, region.name, span, step.labels
+            )
+            if region.has_nat:
+                self.add_nat(own_name, region.name, network, step.labels)
+        self._finish(network=network, subnets=subnets)
+
+
+class NetworkComponent(_VpcComponent):
     def __init__(self, name: str, step: NetworkStep) -> None:
         super().__init__("Network", name, step.project)
         self.subnet: pulumi.Input[str]
         if step.own:
             network, self.subnet = step.own.network, step.own.subnet
         else:
-            network, self.subnet = self._add_network(name, step)
+            network = self._add_vpc(name, step.labels)
+            self.subnet = self._add_subnet(name, network, step.region, FIRST_RANGE, step.labels)
+            if step.private:
+                self.add_nat(name, step.region, network, step.labels)
         gcp.compute.Firewall(
             f"{name}-ssh",
             network=network,
@@ -89,24 +125,6 @@ class NetworkComponent(GcpComponent):
                 **self.unlabelled(f"{name}-nodes", step.labels),
             )
         self.register_outputs({"subnet": self.subnet})
-
-    def _add_network(
-        self, name: str, step: NetworkStep
-    ) -> tuple[pulumi.Input[str], pulumi.Input[str]]:
-        network = gcp.compute.Network(
-            name, auto_create_subnetworks=False, **self.unlabelled(name, step.labels)
-        )
-        subnet = gcp.compute.Subnetwork(
-            name,
-            region=step.region,
-            network=network.id,
-            ip_cidr_range=_SUBNET_RANGE,
-            private_ip_google_access=True,
-            **self.unlabelled(name, step.labels),
-        )
-        if step.private:
-            self.add_nat(name, step.region, network.id, step.labels)
-        return network.id, subnet.id
 
 
 class ServiceAccountComponent(GcpComponent):

@@ -1,5 +1,6 @@
 """`doctor` for Google Cloud: read-only questions about all that a run will need."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -71,7 +72,7 @@ def diagnose(api: GcpApi, resources: GcpResources, spec: TrainSpec) -> Iterator[
             spec.num_nodes,
             resources.disk_size,
             public=not network.is_private,
-            own_network=not network.subnet,
+            own_network=not (network.subnet or _has_shared_network(api, project.id)),
             flex_start=resources.flex_start,
             short_lived=not is_kept(spec) and spec.max_duration.seconds < LONGEST_FLEX_START,
         )
@@ -209,3 +210,10 @@ def _check_policies(
     if trusted is not None and owner and owner[0] not in [v.removeprefix("is:") for v in trusted]:
         fix = f"Set resources.vm_image to an image of {', '.join(trusted) or 'a trusted project'}."
         yield failure(name, f"does not trust {owner[0]}", fix)
+
+
+def _has_shared_network(api: GcpApi, project: str) -> bool:
+    with contextlib.suppress(CloudError):  # the check of roles reports it
+        found = ComputeInventory(api, project).items("global/networks")
+        return any(network["name"].startswith("ebb-network-") for network in found)
+    return False

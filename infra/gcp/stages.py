@@ -23,12 +23,15 @@ from .repositories import repository_to_grant
 from .steps import (
     DisksOutputs,
     DisksStep,
+    ExistingSubnet,
     InstancesOutputs,
     InstancesStep,
     NetworkOutputs,
     NetworkStep,
     NewDisk,
+    Region,
     ServiceAccountStep,
+    SharedNetworkStep,
 )
 
 Context = StageContext[GcpResources]
@@ -54,17 +57,24 @@ def create_network(context: Context) -> NetworkOutputs:
     if own and not own.network.startswith(f"projects/{resources.project}/"):
         # A Shared VPC's firewall belongs to its host project, whose rules can name this tag.
         return NetworkOutputs(subnet=own.subnet, tag="ebbtide")
-    return context.builder.apply(
-        NetworkStep(
-            project=resources.project,
-            labels=request.labels,
-            region=region,
-            ssh_from=firewall_sources(resources.network, context.world),
-            private=resources.network.is_private,
-            between_nodes=request.num_nodes > 1,
-            own=own,
-        )
+    step = NetworkStep(
+        project=resources.project,
+        labels=request.labels,
+        region=region,
+        ssh_from=firewall_sources(resources.network, context.world),
+        private=resources.network.is_private,
+        between_nodes=request.num_nodes > 1,
+        own=own,
     )
+    old = context.builder.find(NetworkStep)
+    # An environment that has a VPC of its own keeps it, since a move would replace its machines.
+    if not (own or (old and step.change_from(old.step) is not Change.REPLACE)):
+        wanted = [Region(name=region, has_nat=step.private)]
+        shared = context.builder.share(
+            SharedNetworkStep(project=step.project, labels={}, regions=wanted)
+        )
+        own = ExistingSubnet(subnet=shared.subnets[region], network=shared.network)
+    return context.builder.apply(step.model_copy(update={"own": own}))
 
 
 def firewall_sources(network: Network, world: World) -> list[str]:

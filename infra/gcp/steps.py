@@ -1,13 +1,15 @@
 """The steps of a job on Google Cloud: network, identity, kept disks, machines."""
 
 from collections.abc import Mapping
+from ipaddress import IPv4Network
 from typing import Any, Generic, Self
 
-from ..step import Change, Outputs, OutputsT, Scope, Step
+from ..step import Change, Outputs, OutputsT, Scope, SharedStep, Step
 from ..world import World
 from . import families
 
 USER = "ebbtide"
+FIRST_RANGE = "10.213.0.0/20"
 
 
 class GcpStep(Step[OutputsT], Generic[OutputsT]):
@@ -37,7 +39,58 @@ class ExistingSubnet(Outputs):
     network: str
 
 
+class Region(Outputs):
+    """What a shared network has in one region."""
+
+    name: str
+    has_nat: bool
+
+
+class SharedNetworkOutputs(Outputs):
+    network: str
+    subnets: dict[str, str]
+    """By region."""
+
+
+class SharedNetworkStep(GcpStep[SharedNetworkOutputs], SharedStep[SharedNetworkOutputs]):
+    """A VPC with no firewall rule, and so no way in, until an environment adds its own."""
+
+    kind = "gcp.shared_network"
+    outputs = SharedNetworkOutputs
+
+    regions: list[Region]
+    """In the order in which they were added, which decides their subnets' ranges."""
+
+    def range_of(self, region: Region) -> str:
+        first = IPv4Network(FIRST_RANGE)
+        start = first.network_address + self.regions.index(region) * first.num_addresses
+        return f"{start}/{first.prefixlen}"
+
+    def owned_by(self, labels: dict[str, str]) -> Self:
+        return self.model_copy(update={"labels": labels})
+
+    def extended(self, wanted: Self) -> Self:
+        regions = {region.name: region for region in self.regions}
+        regions |= {r.name: r for r in wanted.regions if r.has_nat or r.name not in regions}
+        return self.model_copy(update={"regions": list(regions.values())})
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import SharedNetworkComponent
+
+        return SharedNetworkComponent(name, self).outputs
+
+    def preview_outputs(self, name: str) -> SharedNetworkOutputs:
+        project = f"projects/{self.project}"
+        subnets = {
+            region.name: f"{project}/regions/{region.name}/subnetworks/{name}-{region.name}"
+            for region in self.regions
+        }
+        return SharedNetworkOutputs(network=f"{project}/global/networks/{name}", subnets=subnets)
+
+
 class NetworkStep(GcpStep[NetworkOutputs]):
+    """An environment's firewall rules. One from before shared networks has a VPC of its own too."""
+
     kind = "gcp.network"
     outputs = NetworkOutputs
     reusable = True
@@ -47,7 +100,11 @@ class NetworkStep(GcpStep[NetworkOutputs]):
     private: bool
     between_nodes: bool
     own: ExistingSubnet | None
-    """The user's subnet, to which only firewall rules are added."""
+    """The user's subnet or the shared one, to which only firewall rules are added."""
+
+    @property
+    def title(self) -> str:
+        return "firewall" if self.own else "network"
 
     def declare(self, name: str, world: World) -> Mapping[str, Any]:
         from .components import NetworkComponent

@@ -28,6 +28,7 @@ from .steps import (
     NetworkStep,
     PoolStep,
     ScalingPolicy,
+    SharedNetworkStep,
 )
 
 Context = StageContext[OciResources]
@@ -56,16 +57,24 @@ def resolve_machine(context: Context) -> MachineConfig:
 def create_network(context: Context) -> NetworkOutputs:
     api, resources = _api(context), context.resources
     subnet = user_subnet(api, resources)
-    return context.builder.apply(
-        NetworkStep(
-            place=api.place,
-            **_tags(context.request),
-            subnet=ExistingSubnet(id=subnet.id, vcn=subnet.vcn_id) if subnet else None,
-            private=resources.network.private,
-            pooled=resources.autoscale is not None,
-            ssh_from=ssh_sources(resources.network.ssh_from, context.world),
-        )
+    step = NetworkStep(
+        place=api.place,
+        **_tags(context.request),
+        subnet=ExistingSubnet(id=subnet.id, vcn=subnet.vcn_id) if subnet else None,
+        private=resources.network.private,
+        pooled=resources.autoscale is not None,
+        ssh_from=ssh_sources(resources.network.ssh_from, context.world),
     )
+    old = context.builder.find(NetworkStep)
+    # An environment that has a VCN of its own keeps it, since a move would replace its machines.
+    if subnet or (old and step.change_from(old.step) is not Change.REPLACE):
+        return context.builder.apply(step)
+    reach = "private" if step.private else "public"
+    shared = context.builder.share(
+        SharedNetworkStep(place=api.place, tags={}, defined_tags=step.defined_tags, subnets=[reach])
+    )
+    joined = ExistingSubnet(id=shared.subnets[reach], vcn=shared.vcn)
+    return context.builder.apply(step.model_copy(update={"subnet": joined}))
 
 
 def create_instances(

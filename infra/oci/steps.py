@@ -5,12 +5,14 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..step import Change, Outputs, OutputsT, Scope, Step
+from ..step import Change, Outputs, OutputsT, Scope, SharedStep, Step
 from ..world import World
 from .api import Compartment, OciApi
 from .machine import MachineConfig
 
 MANAGED_RANGE = "10.77.0.0/20"
+
+Reach = Literal["public", "private"]
 
 
 class OciStep(Step[OutputsT]):
@@ -47,8 +49,38 @@ class ExistingSubnet(BaseModel):
     vcn: str
 
 
+class SharedNetworkOutputs(Outputs):
+    vcn: str
+    subnets: dict[Reach, str]
+
+
+class SharedNetworkStep(OciStep[SharedNetworkOutputs], SharedStep[SharedNetworkOutputs]):
+    """A VCN that admits no connection. Each environment's security group admits its own."""
+
+    kind = "oci.shared_network"
+    outputs = SharedNetworkOutputs
+    timeout = 600
+
+    subnets: list[Reach]
+
+    def owned_by(self, labels: dict[str, str]) -> Self:
+        return self.model_copy(update={"tags": labels})
+
+    def extended(self, wanted: Self) -> Self:
+        return self.model_copy(update={"subnets": sorted({*self.subnets, *wanted.subnets})})
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components.network import SharedNetworkComponent
+
+        return SharedNetworkComponent(name, self).outputs
+
+    def preview_outputs(self, name: str) -> SharedNetworkOutputs:
+        subnets = dict.fromkeys(self.subnets, _imagined("subnet"))
+        return SharedNetworkOutputs(vcn=_imagined("vcn"), subnets=subnets)
+
+
 class NetworkStep(OciStep[NetworkOutputs]):
-    """A VCN of the environment's own, or just a security group in the user's."""
+    """An environment's security group. One from before shared networks has a VCN instead."""
 
     kind = "oci.network"
     outputs = NetworkOutputs
@@ -60,6 +92,10 @@ class NetworkStep(OciStep[NetworkOutputs]):
     pooled: bool = False
     """A pool and instances are different steps: a switch must take down what is on the network."""
     ssh_from: list[str]
+
+    @property
+    def title(self) -> str:
+        return "firewall" if self.subnet else "network"
 
     def declare(self, name: str, world: World) -> Mapping[str, Any]:
         from .components.network import ManagedNetworkComponent, SecurityGroupComponent

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...infra.request import LaunchRequest
-from ...infra.step import AppliedStep, Change, OutputsT, Pause, Step, StepT
+from ...infra.step import AppliedStep, Change, OutputsT, Pause, SharedStep, Step, StepT
 from .. import registry
 from ..ledger.records import StepRow
 from ..retries import retrying
+from . import networks
 from .reconciler import change_to, find_applied
 from .step_store import StepStore, name_prefix
 
@@ -43,6 +44,18 @@ class DryRunBuilder:
             placed = AppliedStep(name, step, step.preview_outputs(name))
         self._previewed[step.role] = placed
         return placed.outputs
+
+    def share(self, step: SharedStep[OutputsT]) -> OutputsT:
+        network = networks.find(self._steps, step)
+        steps = networks.steps_of(self._steps.ledger, network.id if network else "network-plan00")
+        step, row = networks.covering(steps, step), steps.current(step.role)
+        if row is None or row.outputs is None:
+            self._note(PlannedChange(step, None, None))
+            return step.preview_outputs(f"{name_prefix(steps.environment_id)}-1")
+        self._note(PlannedChange(step, row, change_to(steps, row, step)))
+        if step == steps.restore(row, row.previous):
+            return step.outputs.model_validate(row.outputs)
+        return step.preview_outputs(row.name)
 
     def _note(self, found: PlannedChange) -> None:
         """List the change. A step that is applied twice is listed once, in its final form."""

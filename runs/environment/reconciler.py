@@ -7,7 +7,7 @@ from typing import Any
 
 from ...infra.errors import CloudError, PartialCapacityError, TransientError
 from ...infra.request import LaunchRequest
-from ...infra.step import AppliedStep, Change, OutputsT, Pause, Step, StepT
+from ...infra.step import AppliedStep, Change, OutputsT, Pause, SharedStep, Step, StepT
 from ...spec.errors import SpecError
 from ..ledger import Ledger
 from ..ledger.lease import NoLease
@@ -15,6 +15,7 @@ from ..ledger.locks import locked
 from ..ledger.records import StepRow
 from ..ledger.states import StepState
 from ..retries import Executor, retrying
+from . import networks
 from .step_store import StepStore
 from .teardown import destroy_step
 
@@ -55,6 +56,14 @@ class Reconciler:
         """Run Pulumi even if the step's fields are unchanged."""
         work = partial(self._locked, step.role, lambda: self._apply(step))
         return self._perform(step.title, work)
+
+    def share(self, step: SharedStep[OutputsT]) -> OutputsT:
+        def join() -> OutputsT:
+            with networks.joining(self._steps, self._run_id, step, self._check) as (steps, whole):
+                own = Reconciler(steps, "", lambda _, work: work(), self._pause, usd_hour=None)
+                return own.apply(whole)
+
+        return self._perform(step.title, join)
 
     def remove(self, role: str) -> None:
         for row in self._steps.present():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...infra.step import AppliedStep, Builder, OutputsT, Pause, Step, StepT
+from ...infra.step import AppliedStep, Builder, OutputsT, Pause, SharedStep, Step, StepT
 
 
 class ReplayingBuilder:
@@ -23,6 +23,9 @@ class ReplayingBuilder:
 
     def apply(self, step: Step[OutputsT]) -> OutputsT:
         return self._answer(step, lambda: self._builder.apply(step))
+
+    def share(self, step: SharedStep[OutputsT]) -> OutputsT:
+        return self._answer(step, lambda: self._builder.share(step))
 
     def remove(self, role: str) -> None:
         self._answer(("remove", role), lambda: self._builder.remove(role))

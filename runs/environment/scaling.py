@@ -13,7 +13,7 @@ from .. import registry
 from ..ledger import Ledger
 from ..ledger.heartbeat import Heartbeat
 from ..ledger.locks import locked
-from ..ledger.records import EnvironmentRow
+from ..ledger.records import GROUP_KINDS, EnvironmentRow
 from ..ledger.schema import demands, environments
 from ..ledger.states import EnvironmentState
 from .reconciler import unleased_reconciler
@@ -137,7 +137,7 @@ def _may_scale(ledger: Ledger, environment: EnvironmentRow) -> bool:
     tried = ledger.attempts(environment.run_id)
     stored = tried[-1].request if tried else environment.request
     if stored is None:
-        return ledger.run(environment.run_id).kind != "pipeline"
+        return ledger.run(environment.run_id).kind not in GROUP_KINDS
     request = LaunchRequest.model_validate(stored)
     return bool(registry.cloud(request.resources.cloud, ledger.world).floor_range(request))
 

@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from ...infra.errors import classify
 from ...infra.inventory import Inventory, Key, Resource
 from ...infra.program import ProgramStep
-from ...infra.step import Step, UnknownStep
+from ...infra.step import Scope, Step, UnknownStep
 from .. import registry
 from ..ledger import Ledger, reserve
 from ..ledger.installations import CloudScope
@@ -30,11 +30,16 @@ def name_prefix(environment_id: str) -> str:
     return f"ebb-{name[:14].rstrip('-')}-{suffix}"
 
 
+def scope_text(scope: Scope) -> str:
+    """A scope as the ledger stores it."""
+    return json.dumps(scope, sort_keys=True)
+
+
 class StepStore:
     def __init__(self, ledger: Ledger, environment_id: str, fence: Fence) -> None:
         self.ledger = ledger
         self.environment_id = environment_id
-        self._fence = fence
+        self.fence = fence
 
     def all(self) -> list[StepRow]:
         return self.ledger.steps(self.environment_id)
@@ -61,7 +66,7 @@ class StepStore:
 
         def fenced() -> None:
             reserve.release_if_needed(self.ledger.world.root)
-            self._fence.check()
+            self.fence.check()
             if check:
                 check()
 
@@ -92,7 +97,7 @@ class StepStore:
         name = f"{name_prefix(self.environment_id)}-{count}"
         used = [
             self.ledger.db.insert(scopes)
-            .values(cloud=cloud, scope=json.dumps(scope, sort_keys=True))
+            .values(cloud=cloud, scope=scope_text(scope))
             .on_conflict_do_nothing()
             for cloud, scope in self.scopes(step)
         ]
@@ -111,7 +116,7 @@ class StepStore:
             doubts=[],
             begun_at=self.ledger.db.clock,
         )
-        self._fence.write(*used, record)
+        self.fence.write(*used, record)
         self.ledger.save_installation()
         return self.read(name)
 
@@ -120,7 +125,7 @@ class StepStore:
 
     def update(self, name: str, **values: Any) -> None:
         check_transitions(self.read(name), values)
-        self._fence.write(steps.update().where(steps.c.name == name).values(values))
+        self.fence.write(steps.update().where(steps.c.name == name).values(values))
 
     def mark_applied(self, row: StepRow, outputs: dict[str, Any]) -> None:
         """Record the step as applied. It supersedes any earlier generation, keeping its owner."""
@@ -131,18 +136,18 @@ class StepStore:
         if older:
             done["run_id"] = older.run_id
             changes.append(steps.update().where(steps.c.name == older.name).values(superseded=True))
-        self._fence.write(*changes, steps.update().where(steps.c.name == row.name).values(done))
+        self.fence.write(*changes, steps.update().where(steps.c.name == row.name).values(done))
 
     def reinstate(self, old: StepRow, successor: StepRow) -> None:
         """Make the old generation the current one again, in place of its successor."""
         both = steps.c.name.in_([old.name, successor.name])
         swap = steps.update().where(both).values(superseded=steps.c.name == successor.name)
-        self._fence.write(swap)
+        self.fence.write(swap)
 
     def hand_to_environment(self) -> None:
         """Clear the steps' owner, so that a resume of this run cannot undo what it has kept."""
         ours = steps.c.environment == self.environment_id
-        self._fence.write(steps.update().where(ours).values(run_id=""))
+        self.fence.write(steps.update().where(ours).values(run_id=""))
 
     def add_unconfirmed(self, name: str, keys: Iterable[Key]) -> None:
         """Record creates that were cut off, and whose resources may exist now or later."""
@@ -173,7 +178,7 @@ class StepStore:
             clock = self.ledger.db.clock
             connection.execute(charges.insert().values(**values, machines=count, started_at=clock))
 
-        self._fence.transact(change)
+        self.fence.transact(change)
 
     def recharge(self, row: StepRow, run_id: str, machines: int | None = None) -> None:
         """Move the step's running charge, if it has one, to this run at the same price."""
@@ -197,18 +202,18 @@ class StepStore:
                 values = same | {"machines": machines, "started_at": at}
                 connection.execute(charges.insert().values(values))
 
-        self._fence.transact(change)
+        self.fence.transact(change)
 
     def refund(self, name: str) -> None:
         """Delete the charges of a step that the cloud refused, and that so never billed."""
-        self._fence.write(charges.delete().where(charges.c.step == name))
+        self.fence.write(charges.delete().where(charges.c.step == name))
 
     def end_charge(self, name: str) -> None:
-        self._fence.write(self._end_of_charge(name))
+        self.fence.write(self._end_of_charge(name))
 
     def mark_destroyed(self, name: str) -> None:
         mark = steps.update().where(steps.c.name == name).values(state=StepState.DESTROYED)
-        self._fence.write(mark, self._end_of_charge(name))
+        self.fence.write(mark, self._end_of_charge(name))
 
     def _end_of_charge(self, name: str) -> sql.Update:
         running = (charges.c.step == name) & charges.c.ended_at.is_(None)

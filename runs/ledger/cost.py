@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sql
 
-from .queries import Ledger
+from .queries import Ledger, select_descendants
 from .records import ChargeRow
 from .schema import charges, runs
 
@@ -49,8 +49,13 @@ class Spend:
         return None if self.unpriced_hours else self.known_usd
 
 
-def spend_by(ledger: Ledger, by: str, since: float) -> tuple[list[Spend], set[str]]:
-    """Spend since that time by `run`, `name`, `cloud` or a label's key, and the clouds in it."""
+def spend_by(
+    ledger: Ledger, by: str, since: float, within: str | None = None
+) -> tuple[list[Spend], set[str]]:
+    """Spend since that time by `run`, `name`, `cloud` or a label's key, and the clouds in it.
+
+    `within` is a run's id, for the spend of that run and its members alone.
+    """
     now = ledger.db.now()
     query = (
         sql.select(charges, runs.c.name, runs.c.labels)
@@ -58,6 +63,8 @@ def spend_by(ledger: Ledger, by: str, since: float) -> tuple[list[Spend], set[st
         .where(charges.c.ended_at.is_(None) | (charges.c.ended_at > since))
         .order_by(charges.c.started_at.desc())
     )
+    if within:
+        query = query.where((runs.c.id == within) | runs.c.id.in_(select_descendants(within)))
     groups: dict[str, Spend] = defaultdict(lambda: Spend(""))
     clouds: set[str] = set()
     for found in ledger.db.rows(query):

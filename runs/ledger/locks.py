@@ -4,6 +4,8 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
+import sqlalchemy as sql
+
 from ...infra.local.polling import poll_until
 from .database import Database
 from .heartbeat import Heartbeat, holds, new_holder
@@ -11,8 +13,13 @@ from .schema import locks
 
 
 @contextlib.contextmanager
-def locked(db: Database, name: str, check: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Wait for the lock, calling `check` meanwhile."""
+def locked(
+    db: Database, name: str, check: Callable[[], None] = lambda: None
+) -> Iterator[sql.Update]:
+    """Wait for the lock, calling `check` meanwhile.
+
+    Yields the statement that renews it, which changes no row once the lock has been broken.
+    """
     holder = new_holder()
     ours = (locks.c.name == name) & (locks.c.holder == holder)
     renew = locks.update().where(ours).values(heartbeat_at=db.clock)
@@ -24,7 +31,7 @@ def locked(db: Database, name: str, check: Callable[[], None] = lambda: None) ->
     heartbeat = Heartbeat(lambda: db.write(renew))
     try:
         poll_until(lambda: _try_lock(db, name, holder), every=0.2, pause=pause)
-        yield
+        yield renew
     finally:
         heartbeat.stop()
         db.write(locks.delete().where(ours))

@@ -21,6 +21,19 @@ RowT = TypeVar("RowT")
 
 LEDGER_REPLACED = f"An earlier ledger here was deleted or replaced. {ORPHANS_HINT}"
 _INSTALLATION = "installation"
+_ID_CHARACTERS = "23456789bcdfghjkmnpqrstvwxz"  # no vowels, so no words
+
+
+def new_id(name: str) -> str:
+    """An id for a run or a shared network."""
+    return f"{name}-{''.join(secrets.choice(_ID_CHARACTERS) for _ in range(6))}"
+
+
+def select_descendants(run_id: str) -> sql.Select[tuple[str]]:
+    """Selects the ids of a group's members, and those of their members."""
+    found = sql.select(runs.c.id).where(runs.c.parent == run_id).cte(recursive=True, nesting=True)
+    found = found.union_all(sql.select(runs.c.id).where(runs.c.parent == found.c.id))
+    return sql.select(found.c.id)
 
 
 def run_owner(run_id: str) -> str:
@@ -65,6 +78,10 @@ class Ledger:
     def fact(self, owner: str, key: str) -> Any:
         query = sql.select(facts.c.value).where(facts.c.owner == owner, facts.c.key == key)
         return next((row.value for row in self.db.rows(query)), None)
+
+    def facts(self, owner: str) -> dict[str, Any]:
+        rows = self.db.rows(facts.select().where(facts.c.owner == owner).order_by(facts.c.key))
+        return {row.key: row.value for row in rows}
 
     def run_facts(self, run_ids: Collection[str]) -> dict[str, dict[str, Any]]:
         """The facts of each of these runs, by run id and key."""
@@ -123,14 +140,27 @@ class Ledger:
                 f"No run has the id or name {id_or_name!r}. `ebbtide status` lists them. "
                 f"{hint} one.{lost}"
             )
-        return found[0]
+        # A sweep may have the name of its trials' spec.
+        return [found[0], *(a for a in self.ancestors(found[0]) if a.name == id_or_name)][-1]
 
     def run_with_key(self, key: str) -> RunRow | None:
         return next(iter(self.runs(runs.c.key == key, limit=1)), None)
 
     def children(self, *run_ids: str) -> list[RunRow]:
-        """The steps of these pipelines, oldest first."""
+        """The members of these groups, oldest first."""
         return self.runs(runs.c.parent.in_(run_ids))[::-1]
+
+    def descendants(self, run_id: str) -> list[RunRow]:
+        """A group's members and their members, oldest first."""
+        return self.runs(runs.c.id.in_(select_descendants(run_id)))[::-1]
+
+    def descendant_ids(self, run_id: str) -> list[str]:
+        return [row.id for row in self.db.rows(select_descendants(run_id))]
+
+    def ancestors(self, row: RunRow) -> list[RunRow]:
+        """The groups that the run is in, innermost first."""
+        parent = self.run(row.parent) if row.parent else None
+        return [parent, *self.ancestors(parent)] if parent else []
 
     def attempts(self, *run_ids: str) -> list[AttemptRow]:
         query = attempts.select().where(attempts.c.run_id.in_(run_ids))
@@ -166,8 +196,8 @@ class Ledger:
         )
 
     def ask_cancel(self, run_id: str) -> None:
-        """Mark the run, and a pipeline's steps, as cancelled. The lease's holder acts on that."""
-        ours = (runs.c.id == run_id) | (runs.c.parent == run_id)
+        """Mark the run, and a group's members, as cancelled. The lease's holder acts on that."""
+        ours = (runs.c.id == run_id) | runs.c.id.in_(select_descendants(run_id))
         working = runs.update().where(ours, runs.c.phase == Phase.WORKING)
         self.db.write(working.values(cancel_asked=True))
 

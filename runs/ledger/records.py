@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 from .states import Cleanup, EnvironmentState, Outcome, Phase, StepState
 
+GROUP_KINDS = ("pipeline", "sweep", "group")
+"""The kinds of run that have members, and no machines of their own."""
+
 
 @dataclass(frozen=True)
 class EnvironmentRow:

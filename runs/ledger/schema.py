@@ -18,7 +18,7 @@ from sqlalchemy import (
 
 from .states import Cleanup, EnvironmentState, Outcome, Phase, StepState
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -168,4 +168,32 @@ locks = Table(
     Column("name", String, primary_key=True),
     Column("holder", String, nullable=False),
     Column("heartbeat_at", Double, nullable=False),
+)
+
+networks = Table(
+    "networks",
+    metadata,
+    # It stands where an environment's id does: in its step's row, its labels and its names.
+    Column("id", String, primary_key=True),
+    Column("cloud", String, nullable=False),
+    Column("scope", String, nullable=False),
+    # False once its teardown has begun.
+    Column("joinable", Boolean, nullable=False),
+)
+
+network_users = Table(
+    "network_users",
+    metadata,
+    Column("network", String, primary_key=True),
+    Column("environment", String, primary_key=True),
+)
+
+reservations = Table(
+    "reservations",
+    metadata,
+    # The key of a group's member, whose run is recorded only after it has reserved.
+    Column("key", String, primary_key=True),
+    Column("parent", String, nullable=False, index=True),
+    # What the member may have spent in all, over its attempts.
+    Column("usd", Double, nullable=False),
 )

@@ -1,33 +1,21 @@
-"""The two kinds of network: a VCN of our own, or a security group in the user's."""
+"""The shared VCN, an environment's security group, and the VCN that an older one has instead."""
 
 import pulumi
 from pulumi_oci import core
 
-from ..steps import MANAGED_RANGE, ExistingSubnet, NetworkStep
+from ..steps import MANAGED_RANGE, ExistingSubnet, NetworkStep, SharedNetworkStep
 from .base import OciComponent
 
 _ANYWHERE = "0.0.0.0/0"
 _ICMP, _TCP = "1", "6"
+_HALVES = {"public": "10.77.0.0/21", "private": "10.77.8.0/21"}
+_Rule = core.SecurityListIngressSecurityRuleArgs
 
 
-class ManagedNetworkComponent(OciComponent):
-    token = "ebbtide:oci:OwnNetwork"
-
-    def __init__(self, name: str, step: NetworkStep) -> None:
-        super().__init__(name, step)
+class _VcnComponent(OciComponent):
+    def _vcn(self, name: str) -> core.Vcn:
         # With DNS labels the nodes can resolve each other's host names, as torchrun needs.
-        vcn = core.Vcn(**self._common(name), cidr_blocks=[MANAGED_RANGE], dns_label="ebbtide")
-        subnet = core.Subnet(
-            **self._common(f"{name}-subnet"),
-            vcn_id=vcn.id,
-            cidr_block=MANAGED_RANGE,
-            dns_label="nodes",
-            route_table_id=self._routes(name, vcn, step.private),
-            # Left out, this would be the VCN's default list, which opens SSH to everyone.
-            security_list_ids=[self._firewall(name, vcn, step.ssh_from)],
-            prohibit_public_ip_on_vnic=step.private,
-        )
-        self._finish(subnet=subnet.id)
+        return core.Vcn(**self._common(name), cidr_blocks=[MANAGED_RANGE], dns_label="ebbtide")
 
     def _routes(self, name: str, vcn: core.Vcn, private: bool) -> pulumi.Output[str]:
         common = self._common(f"{name}-gateway")
@@ -43,18 +31,16 @@ class ManagedNetworkComponent(OciComponent):
             **self._common(f"{name}-routes"), vcn_id=vcn.id, route_rules=[way_out]
         ).id
 
-    def _firewall(self, name: str, vcn: core.Vcn, ssh_from: list[str]) -> pulumi.Output[str]:
-        rule = core.SecurityListIngressSecurityRuleArgs
-        ssh = core.SecurityListIngressSecurityRuleTcpOptionsArgs(min=22, max=22)
+    def _firewall(self, name: str, vcn: core.Vcn, admitted: list[_Rule]) -> pulumi.Output[str]:
+        """A subnet that names no list gets the VCN's default one, which opens SSH to everyone."""
         # OCI's interfaces send 9000-byte packets: without this reply, downloads can hang.
         too_big = core.SecurityListIngressSecurityRuleIcmpOptionsArgs(type=3, code=4)
         return core.SecurityList(
             **self._common(f"{name}-firewall"),
             vcn_id=vcn.id,
             ingress_security_rules=[
-                *(rule(protocol=_TCP, source=source, tcp_options=ssh) for source in ssh_from),
-                rule(protocol="all", source=MANAGED_RANGE),
-                rule(protocol=_ICMP, source=_ANYWHERE, icmp_options=too_big),
+                *admitted,
+                _Rule(protocol=_ICMP, source=_ANYWHERE, icmp_options=too_big),
             ],
             egress_security_rules=[
                 core.SecurityListEgressSecurityRuleArgs(protocol="all", destination=_ANYWHERE)
@@ -62,8 +48,53 @@ class ManagedNetworkComponent(OciComponent):
         ).id
 
 
+class SharedNetworkComponent(_VcnComponent):
+    token = "ebbtide:oci:SharedNetwork"
+
+    def __init__(self, name: str, step: SharedNetworkStep) -> None:
+        super().__init__(name, step)
+        vcn = self._vcn(name)
+        firewall = self._firewall(name, vcn, [])
+        subnets = {
+            reach: core.Subnet(
+                **self._common(f"{name}-{reach}"),
+                vcn_id=vcn.id,
+                cidr_block=_HALVES[reach],
+                dns_label=reach,
+                route_table_id=self._routes(f"{name}-{reach}", vcn, reach == "private"),
+                security_list_ids=[firewall],
+                prohibit_public_ip_on_vnic=reach == "private",
+            ).id
+            for reach in step.subnets
+        }
+        self._finish(vcn=vcn.id, subnets=subnets)
+
+
+class ManagedNetworkComponent(_VcnComponent):
+    token = "ebbtide:oci:OwnNetwork"
+
+    def __init__(self, name: str, step: NetworkStep) -> None:
+        super().__init__(name, step)
+        vcn = self._vcn(name)
+        ssh = core.SecurityListIngressSecurityRuleTcpOptionsArgs(min=22, max=22)
+        admitted = [
+            *(_Rule(protocol=_TCP, source=source, tcp_options=ssh) for source in step.ssh_from),
+            _Rule(protocol="all", source=MANAGED_RANGE),
+        ]
+        subnet = core.Subnet(
+            **self._common(f"{name}-subnet"),
+            vcn_id=vcn.id,
+            cidr_block=MANAGED_RANGE,
+            dns_label="nodes",
+            route_table_id=self._routes(name, vcn, step.private),
+            security_list_ids=[self._firewall(name, vcn, admitted)],
+            prohibit_public_ip_on_vnic=step.private,
+        )
+        self._finish(subnet=subnet.id)
+
+
 class SecurityGroupComponent(OciComponent):
-    """Admits the worker and the other nodes, without a change to the user's subnet."""
+    """Admits the worker and the other nodes, without a change to the subnet."""
 
     token = "ebbtide:oci:SecurityGroup"
 

@@ -154,11 +154,12 @@ def test_what_a_release_stored_opens_whole(tmp_path, monkeypatch, dump):
     old.close()
     ledger = Ledger(world)
     assert {found["id"]: found["outcome"] for found in recent(ledger, None)} == outcomes
-    for row in ledger.runs():
-        steps = StepStore(ledger, row.environment, NoLease(ledger, row.environment))
+    for (owner,) in ledger.db.rows(sql.select(schema.steps.c.environment).distinct()):
+        steps = StepStore(ledger, owner, NoLease(ledger, owner))
         for step in steps.all():
             assert holds_all(steps.restore(step).model_dump(mode="json"), step.fields), step.kind
             assert step.outputs is None or steps.restore(step).outputs.model_validate(step.outputs)
+    for row in ledger.runs():
         for attempt in ledger.attempts(row.id):
             assert LaunchRequest.model_validate(attempt.request).spec.name == row.name
         if row.cleanup == "kept":
