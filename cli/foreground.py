@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
@@ -76,6 +77,8 @@ def run_flow(
                 leave_terminal(run_id)
 
     display.on_began.append(go_on_alone if leave_terminal else ports.follow)
+    if not leave_terminal:
+        display.on_began.append(partial(display.show_trials, ledger))
     with contextlib.closing(display), contextlib.closing(ports), watching(display):
         try:
             with _handed_over(run, display), health.installed():
@@ -95,11 +98,15 @@ def run_flow(
 def _pack_workdir(ledger: Ledger, run_id: str) -> None:
     """Pack the code now, since the user goes on editing it as soon as the command returns."""
     from ..jobs.workdir.packaging import pack_once
+    from ..runs.groups.trials import pack_code
     from ..runs.lifecycle.secrets import read_secrets
+    from ..spec.models.sweep import SweepSpec
     from ..spec.models.train import TrainSpec
     from ..tasks.preflight import read_block
 
-    if (row := ledger.run(run_id)).kind == "train":
+    if (row := ledger.run(run_id)).kind == "sweep":
+        pack_code(ledger.world, run_id, SweepSpec.model_validate(row.spec), read_block)
+    elif row.kind == "train":
         spec, world = TrainSpec.model_validate(row.spec), ledger.world
         secrets = read_secrets(spec, read_block, strict=False)
         pack_once(spec, world, secrets, world.folder("runs", run_id))

@@ -1,6 +1,9 @@
 """Prints tables, JSON and run summaries. Text from users or clouds is never read as markup."""
 
+import csv
 import json
+import re
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from ..runs.ledger import Ledger
     from ..runs.reporting.summary_types import AttemptSummary, Summary
 
+_TRIALS_SHOWN = 30
 _COLOURS = {"succeeded": "green", "failed": "red", "running": "cyan"}
 
 
@@ -28,11 +32,28 @@ def print_json(value: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """Print a table with no line cut or wrapped, so that ids can be copied and searched."""
-    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
-    lines = [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *cells]]
-    typer.secho(lines[0], bold=True)
-    print(*lines[1:], sep="\n", end="\n" if cells else "")
+    first, *rest = (indent + line for line in table_lines(header, rows))
+    typer.secho(first, bold=True)
+    print(*rest, sep="\n", end="\n" if rest else "")
+
+
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    cells = [["" if c is None else printable(str(c)) for c in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would run as a formula is escaped."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for row in [header, *rows]:
+        writer.writerow([as_text(cell) if isinstance(cell, str) else cell for cell in row])
+
+
+def as_text(cell: str) -> str:
+    is_formula = cell.lstrip().startswith(tuple("=+-@")) or cell[:1] in tuple("\t\r")
+    is_number = re.fullmatch(r"-\d+\.?\d*(e[+-]?\d+)?", cell)
+    return f"'{cell}" if is_formula and not is_number else cell
 
 
 def printable(text: str) -> str:
@@ -47,6 +68,7 @@ def print_summary(
     if as_json:
         return print_json(summary)
     from ..runs.reporting.summary import dollars, gpu_line
+    from ..runs.reporting.trials import number
     from .next_steps import next_steps
 
     out = console()
@@ -57,11 +79,13 @@ def print_summary(
         "Reason": summary["reason"],
         "Started": _started(summary),
         "Last lines": _last_lines(ledger, summary),
-        "Steps": "\n".join(f"{s['id']} {s['outcome']}" for s in summary.get("steps", [])),
-        "Attempts": "\n".join(map(_attempt, summary["attempts"])),
+        "Parameters": " ".join(map("=".join, summary.get("parameters", {}).items())),
+        "Steps": "\n".join(map(_step, summary.get("steps", []))),
+        "Trials": _trials(ledger, summary),
+        "Attempts": "\n".join(map(_attempt, _own_attempts(summary))),
         "Results": summary["outputs"],
         "Missing": ", ".join(summary["missing_outputs"]),
-        "Metrics": "\n".join(f"{name} {_number(n)}" for name, n in summary["metrics"].items()),
+        "Metrics": "\n".join(f"{name} {number(n)}" for name, n in summary["metrics"].items()),
         "Endpoint": summary["endpoint"],
         "GPU use": gpu_line(summary),
         "Cost": dollars(summary["cost_usd"]) + (", estimated" if summary["cost_usd"] else ""),
@@ -138,8 +162,28 @@ def _until(summary: "Summary") -> str:
     return f"{', and kept' * summary['stopped']} until {when}" if when else ""
 
 
-def _number(value: float | None) -> str:
-    return "not a number" if value is None else f"{value:.6g}"
+def _step(step: "Summary") -> str:
+    ending = f"skipped. {step['reason']}" if step["outcome"] == "skipped" else step["outcome"]
+    run = "" if step["outcome"] == "skipped" else f"{step['id']} "
+    return f"{step.get('step')}: {run}{ending}"
+
+
+def _trials(ledger: "Ledger", summary: "Summary") -> str:
+    from ..runs.reporting.trials import TrialTable
+
+    if not summary.get("trials"):
+        return ""
+    header, rows = TrialTable.of(summary, ledger.run(summary["id"]).spec).shown()
+    command = f"ebbtide status {summary['id']} --csv{' --simulate' * summary['simulated']}"
+    more = [f"`{command}` has all {len(rows)}."] if len(rows) > _TRIALS_SHOWN else []
+    return "\n".join([*table_lines(header, rows[:_TRIALS_SHOWN]), *more])
+
+
+def _own_attempts(summary: "Summary") -> "list[AttemptSummary]":
+    """Without those of trials, which would be too many."""
+    if "steps" in summary:
+        return [attempt for step in summary["steps"] for attempt in _own_attempts(step)]
+    return [] if "trials" in summary else summary["attempts"]
 
 
 def _attempt(attempt: "AttemptSummary") -> str:
@@ -154,7 +198,10 @@ def _last_lines(ledger: "Ledger", summary: "Summary") -> str:
 
     if summary["outcome"] != "failed":
         return ""
-    files = log_files(ledger.world, [summary, *summary.get("steps", [])][-1]["id"])
+    members = [*summary.get("steps", []), *summary.get("trials", [])]
+    if failed := [member for member in members if member["outcome"] == "failed"]:
+        return _last_lines(ledger, failed[-1])
+    files = log_files(ledger.world, summary["id"])
     last = [f for f in files if (f.attempt, f.command) == (files[-1].attempt, files[-1].command)]
     if len(last) == 1:
         return "\n".join(last[0].last_lines(15))

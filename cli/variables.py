@@ -7,7 +7,8 @@ from pathlib import Path
 from ..spec.errors import Fault, SpecError
 from ..spec.loading.env_files import read_env_file
 from ..spec.models.job import name_fault
-from ..spec.models.pipeline import Spec, steps_of
+from ..spec.models.parts import parts_of
+from ..spec.models.pipeline import Spec
 from ..spec.models.train import TrainSpec
 from .options import pair_of
 
@@ -21,7 +22,7 @@ def add_variables(spec: Spec, pairs: Sequence[str], files: Sequence[Path]) -> No
         name: (value, str(file)) for file in files for name, value in read_env_file(file).items()
     }
     given |= {name: (value, "--env") for name, value in (pair_of(p, "--env") for p in pairs)}
-    jobs = [step.spec for step in steps_of(spec) if isinstance(step.spec, TrainSpec)]
+    jobs = [part.spec for part in parts_of(spec) if isinstance(part.spec, TrainSpec)]
     if given and not jobs:
         raise SpecError("--env and --env-file need a training spec.")
     for name, (value, origin) in given.items():

@@ -10,7 +10,8 @@ from prefect import Flow
 from .. import flows
 from ..spec.errors import SpecError
 from ..spec.models.common import ScaleOn, Schedule
-from ..spec.models.pipeline import Spec, is_kept, steps_of
+from ..spec.models.parts import parts_of
+from ..spec.models.pipeline import Spec, is_kept
 
 REAP_CRON = "*/5 * * * *"
 # More than one, so that a dead reap, or one that is deleting a cluster, blocks no other.
@@ -71,7 +72,7 @@ def scalable_names(specs: Sequence[Spec]) -> dict[str, list[ScaleOn]]:
     """Map the name of each spec and pipeline step to its `scale_on` rules."""
     rules: dict[str, list[ScaleOn]] = {}
     for spec in specs:
-        for part in (step.spec for step in steps_of(spec)):
+        for part in (each.spec for each in parts_of(spec)):
             known = rules.setdefault(part.name, [])
             known += [rule for rule in part.scale_on if rule not in known]
     return rules

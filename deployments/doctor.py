@@ -19,7 +19,9 @@ from ..runs.ledger.database import ORPHANS_HINT, LedgerError, public_address
 from ..runs.ledger.shared_state import unshared
 from ..runs.lifecycle.secrets import read_secrets
 from ..spec.errors import SpecError
-from ..spec.models.pipeline import PipelineStep, Spec, resource_entries, steps_of
+from ..spec.loading.trials import parts_to_check
+from ..spec.models.parts import Part
+from ..spec.models.pipeline import Spec, resource_entries
 from ..spec.models.train import TrainSpec
 from . import local_server
 
@@ -32,8 +34,8 @@ def status_of(check: CheckResult) -> Literal["ok", "warning", "failed"]:
 
 
 def run_checks(world: World, specs: Sequence[Spec]) -> Iterator[CheckResult]:
-    steps = [step for spec in specs for step in steps_of(spec)]
-    yield from _pulumi(world, (entry.cloud for s in steps for entry in resource_entries(s.spec)))
+    parts = [part for spec in specs for part in parts_to_check(spec)]
+    yield from _pulumi(world, (entry.cloud for p in parts for entry in resource_entries(p.spec)))
     yield from _prefect(world, specs)
     used: set[str] = set()
     try:
@@ -49,12 +51,12 @@ def run_checks(world: World, specs: Sequence[Spec]) -> Iterator[CheckResult]:
         yield CheckResult("ledger", False, detail, fix)
     yield from dict.fromkeys(
         check
-        for step in steps
-        for entry in resource_entries(step.spec)
-        for check in _cloud(world, entry.cloud, entry, step.spec)
+        for part in parts
+        for entry in resource_entries(part.spec)
+        for check in _cloud(world, entry.cloud, entry, part.spec)
     )
-    for step in steps:
-        yield from _storage(world, step)
+    for part in parts:
+        yield from _storage(world, part)
     for name in () if specs else registry.CLOUDS:
         # GKE shares GCP's credentials. Nobody has an account with every cloud.
         if name != "gke":
@@ -139,8 +141,8 @@ def _cloud(
         return [CheckResult.failure(name, error)]
 
 
-def _storage(world: World, step: PipelineStep) -> Iterator[CheckResult]:
-    spec = step.with_own_inputs()
+def _storage(world: World, part: Part) -> Iterator[CheckResult]:
+    spec = part.with_own_inputs()
     if not isinstance(spec, TrainSpec):
         return
     try:

@@ -9,7 +9,7 @@ from prefect.utilities.callables import parameter_schema
 Schema = dict[str, Any]
 
 # A spec is long. What decides the bill, and what people change from run to run, goes on top.
-_FIRST = ("simulate", "cloud", "name", "run", "envs", "model", "canary")
+_FIRST = ("simulate", "cloud", "name", "matrix", "max_parallel", "run", "envs", "model", "canary")
 # These were read when the deployment was registered, and change nothing in a run.
 _LAST = ("kind", "schedule", "triggers", "scale_on")
 _TABS = {"null": "Not set", "string": "Text", "integer": "Number", "number": "Number"}

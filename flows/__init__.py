@@ -7,6 +7,7 @@ from .reap import reap
 from .rollback import rollback
 from .scale import scale
 from .serve import serve
+from .sweep import sweep
 from .teardown import teardown
 from .train import train
 
@@ -18,6 +19,7 @@ __all__ = [
     "rollback",
     "scale",
     "serve",
+    "sweep",
     "teardown",
     "train",
 ]

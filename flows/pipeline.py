@@ -1,20 +1,17 @@
 """The pipeline flow."""
 
-from typing import Any
+from graphlib import TopologicalSorter
+from queue import SimpleQueue
 
-from prefect import flow, tags
-from prefect.runtime import flow_run
+from prefect import flow
+from prefect.futures import PrefectFuture
 
+from ..runs.groups.pipelines import Steps
 from ..runs.lifecycle.run import Run
-from ..runs.pipelines import is_done, next_spec, step_key, stop_unless_succeeded
-from ..spec.models.pipeline import PipelineSpec, PipelineStep
-from ..tasks import Summary, managed_run
+from ..spec.models.pipeline import PipelineSpec
+from ..tasks import Group, Summary, managed_run
 from ..tasks._support.cancellation import ends_cancelled
-from ..tasks._support.opening import handing_over, open_run
-from .serve import serve
-from .train import train
-
-_FLOWS: dict[str, Any] = {"train": train, "serve": serve}
+from ..tasks.groups import members_of
 
 
 @flow(name="pipeline", flow_run_name="{spec.name}", persist_result=False)
@@ -25,7 +22,7 @@ def pipeline(
     resume: str | None = None,
     overrides: list[str] | None = None,
 ) -> Summary:
-    """Run specs in order as subflows, each fed by the outputs of earlier ones.
+    """Run specs as subflows, each once those that it needs have ended, and fed by their outputs.
 
     Args:
         spec: The steps.
@@ -33,22 +30,36 @@ def pipeline(
         resume: Go on with this earlier run, after its finished steps.
         overrides: Changes to the spec, each as KEY=VALUE, such as max_cost=20.
     """
-    with managed_run(spec, simulate, resume=resume, overrides=overrides, key="") as run:
-        assert isinstance(run.spec, PipelineSpec)
-        previous: list[Any] = []
-        for step in run.spec.steps:
-            if run.held and run.held.is_active and not is_done(run.held, step):
-                previous = [_run_step(run.held, step, previous)]
+    with (
+        managed_run(spec, simulate, resume=resume, overrides=overrides, key="") as run,
+        members_of(run) as group,
+    ):
+        if run.held and run.held.is_active:
+            with run.held.activity.task():
+                _run_steps(run.held, group)
     return run.result()
 
 
-def _run_step(run: Run, step: PipelineStep, previous: list[Any]) -> Any:
-    """Run the step as a subflow that follows `previous`, and return that subflow's state."""
-    with run.activity.task():
-        child = open_run(run.world, next_spec(run, step), key=step_key(run, step), parent=run.id)
-        subflow = _FLOWS[child.spec.kind]
-        # With this run's tags, a step is marked as crashed too if the process dies.
-        with handing_over(child), tags(*flow_run.get_tags()):
-            state = subflow(child.spec, run.world.simulated, return_state=True, wait_for=previous)
-        stop_unless_succeeded(run, step)
-    return state
+def _run_steps(run: Run, group: Group) -> None:
+    """After a step has failed no other starts, and those under way go on to their end."""
+    assert isinstance(run.spec, PipelineSpec)
+    steps, named = Steps(run), {step.name: step for step in run.spec.steps}
+    graph, widths = run.spec.graph(), run.spec.widths()
+    order, ended = TopologicalSorter(graph), SimpleQueue[str]()
+    futures: dict[str, PrefectFuture[Summary]] = {}
+    order.prepare()
+    while order.is_active():
+        for name in sorted(order.get_ready(), key=list(named).index):
+            run.pause(0)
+            if steps.skips(named[name]):
+                ended.put(name)
+                continue
+            spec, after = steps.spec_of(named[name]), [futures[need] for need in graph[name]]
+            warnings = group.check(name, spec)
+            futures[name] = group.add(
+                name, spec, width=widths[name], warnings=warnings, after=after
+            )
+            futures[name].add_done_callback(lambda _, name=name: ended.put(name))
+        if (name := ended.get()) in futures:
+            steps.require_success(name, futures[name].state.message)
+        order.done(name)

@@ -113,8 +113,9 @@ def _has_checkpoint(world: World, row: RunRow, secrets: Mapping[str, str]) -> bo
 
 
 def _open(ledger: Ledger, row: RunRow, read_block: BlockReader) -> locations.Location:
-    if steps := ledger.children(row.id):
-        raise SpecError(f"{row.id} is a pipeline. Name a step: {', '.join(s.id for s in steps)}.")
+    if members := ledger.children(row.id):
+        word, ids = "step" if row.kind == "pipeline" else "trial", [m.id for m in members[:10]]
+        raise SpecError(f"{row.id} is a {row.kind}. Name a {word}: {', '.join(ids)}.")
     if not row.spec.get("checkpoints"):
         raise SpecError(f"{row.id} saves no checkpoints: its spec names no `checkpoints` folder.")
     spec = TrainSpec.model_validate(row.spec)

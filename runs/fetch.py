@@ -1,4 +1,4 @@
-"""Downloads the outputs of a run, or those of each step of a pipeline."""
+"""Downloads the outputs of a run, or those of a group's members."""
 
 from pathlib import Path
 
@@ -9,13 +9,16 @@ from ..spec.models.train import TrainSpec
 from .ledger import Ledger
 from .ledger.records import RunRow
 from .lifecycle.secrets import BlockReader, read_secrets
+from .reporting.summary import summarize
 
 
 def fetch_run(ledger: Ledger, row: RunRow, folder: Path, read_block: BlockReader) -> Path:
-    """Return the folder's absolute path. A pipeline's steps each get a folder within it."""
+    """Return the folder's absolute path.
+
+    A sweep's outputs are its best trial's. Otherwise each member gets a folder within it.
+    """
     target = folder.absolute()
-    steps = {(step.key or "").partition("/")[2]: step for step in ledger.children(row.id)}
-    saved = {target / part: run for part, run in (steps or {"": row}).items() if run.outputs}
+    saved = _with_outputs(ledger, row, target)
     if not saved:
         raise SpecError(f"{row.id} has saved no outputs. Its outcome is {row.outcome}.")
     for place, run in saved.items():
@@ -25,3 +28,13 @@ def fetch_run(ledger: Ledger, row: RunRow, folder: Path, read_block: BlockReader
         )
         fetch_outputs(spec, ledger.world, run.id, place, secrets)
     return target
+
+
+def _with_outputs(ledger: Ledger, row: RunRow, folder: Path) -> dict[Path, RunRow]:
+    if row.kind == "sweep" and (best := summarize(ledger, row.id).get("best")):
+        row = ledger.run(best)
+    found = {folder: row} if row.outputs else {}
+    for member in ledger.children(row.id):
+        name = (member.key or "").partition("/")[2] if row.kind == "pipeline" else member.id
+        found |= _with_outputs(ledger, member, folder / name)
+    return found

@@ -2,17 +2,17 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..infra.local.polling import poll_until
 from ..spec.errors import SpecError
-from .ledger import Ledger
+from .ledger import Ledger, budget
 from .ledger.database import LedgerError
 from .ledger.heartbeat import HEARTBEAT_SECONDS, holds, is_asleep
 from .ledger.lease import Lease, LeaseHeldError, NoLease
 from .ledger.records import EnvironmentRow, RunRow
 from .ledger.schema import runs
-from .ledger.states import EnvironmentState, Phase
+from .ledger.states import Cleanup, EnvironmentState, Outcome, Phase
 from .lifecycle.finalize import finalize_orphaned, is_job_running
 from .lifecycle.run import Run
 from .unrecorded import end_unrecorded
@@ -48,7 +48,12 @@ def decide_cleanup(environment: EnvironmentRow, run: RunRow, now: float) -> Clea
 
 
 def read_decision(ledger: Ledger, environment: EnvironmentRow) -> CleanupDecision:
-    return decide_cleanup(environment, ledger.run(environment.run_id), ledger.db.now())
+    run = ledger.run(environment.run_id)
+    found = decide_cleanup(environment, run, ledger.db.now())
+    # `grace` is paid from the group's budget too. Results that wait to be saved get all of it.
+    if run.outcome == Outcome.RUNNING and not found.held:
+        return replace(found, wait=min(found.wait, budget.seconds_reserved(ledger, run)))
+    return found
 
 
 def clean_up_if_due(ledger: Ledger, environment_id: str) -> bool:
@@ -103,27 +108,41 @@ def wait_for_cleanup(ledger: Ledger, environment_id: str) -> None:
 
 
 def cancel(ledger: Ledger, id_or_name: str) -> str:
-    """Stop a run, and the steps of a pipeline, and wait for the cleanup. Returns the run's id."""
+    """Stop a run, and a group's members, and wait for the cleanup. Returns the run's id."""
     (run,) = runs_to_cancel(ledger, id_or_name)
-    family = [row for row in [*ledger.children(run.id), run] if row.phase != Phase.SETTLED]
+    family = [row for row in _family(ledger, run) if row.phase != Phase.SETTLED]
     _require_ledger(ledger, family, whole=False)
     ledger.ask_cancel(run.id)
-    for row in [*ledger.children(run.id), run]:
+    for row in _family(ledger, run):
         if row.phase != Phase.SETTLED:
             wait_for_cleanup(ledger, row.environment)
     return run.id
 
 
 def down(ledger: Ledger, id_or_name: str) -> str:
-    """Destroy a run's environment, and those of a pipeline's steps. Returns the run's id."""
+    """Destroy a run's environment, and those of a group's members. Returns the run's id."""
     (run,) = runs_to_down(ledger, id_or_name)
-    _require_ledger(ledger, [*ledger.children(run.id), run], whole=True)
+    _require_ledger(ledger, _family(ledger, run), whole=True)
     ledger.ask_cancel(run.id)
-    for row in [*ledger.children(run.id), run]:
+    for row in _family(ledger, run):
         ledger.ask_down(row.environment)
         ledger.ask_cancel(ledger.environment(row.environment).run_id)
         wait_for_cleanup(ledger, row.environment)
-    return ledger.environment(run.environment).run_id
+    return run.id if run.cleanup == Cleanup.CLEAN else ledger.environment(run.environment).run_id
+
+
+def _family(ledger: Ledger, run: RunRow) -> list[RunRow]:
+    """The run and its members, innermost first, without those that have nothing left.
+
+    The environment of such a one may be another run's by now.
+    """
+    family = [*ledger.descendants(run.id)[::-1], run]
+    return [row for row in family if row.cleanup != Cleanup.CLEAN or _is_ending(ledger, row)]
+
+
+def _is_ending(ledger: Ledger, row: RunRow) -> bool:
+    environment = ledger.environment(row.environment)
+    return environment.run_id == row.id and environment.state != EnvironmentState.ENDED
 
 
 def runs_to_cancel(ledger: Ledger, id_or_name: str, every: bool = False) -> list[RunRow]:
@@ -140,7 +159,7 @@ def runs_to_down(ledger: Ledger, id_or_name: str, every: bool = False) -> list[R
 
 
 def _choose(live: list[RunRow], name: str, every: bool) -> list[RunRow]:
-    """Refuse several live runs, unless `every` is meant. A pipeline's steps are not counted."""
+    """Refuse several live runs, unless `every` is meant. A group's members are not counted."""
     ids = {row.id for row in live}
     live = [row for row in live if row.parent not in ids]
     if len(live) > 1 and not every:

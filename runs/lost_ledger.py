@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from ..infra.world import World
 from ..spec.errors import SpecError
-from ..spec.models.pipeline import Spec, resource_entries, steps_of
+from ..spec.loading.trials import parts_to_check
+from ..spec.models.pipeline import Spec, resource_entries
 from . import registry
 from .environment import orphans
 from .environment.orphans import Survey
@@ -57,7 +58,7 @@ def _refuse_to_guess(world: World, scopes: Sequence[CloudScope]) -> None:
 
 
 def _scopes_of(spec: Spec, world: World) -> list[CloudScope]:
-    specs = [step.spec for step in steps_of(spec)]
+    specs = [part.spec for part in parts_to_check(spec)]
     return [
         scope
         for entry in (entry for each in specs for entry in resource_entries(each))

@@ -12,7 +12,7 @@ from ..infra.power import idle_warnings
 from ..infra.request import Candidate, LaunchRequest, Resources
 from ..infra.step import Change
 from ..jobs.runner import Limit
-from ..spec.catalog import Offer
+from ..spec.catalog import Offer, offers
 from ..spec.models.pipeline import is_kept
 from ..spec.models.serve import ServeSpec
 from ..spec.models.train import TrainSpec
@@ -28,7 +28,7 @@ from .lifecycle.ssh_keys import new_key
 from .retries import retrying
 
 
-def plan(ledger: Ledger, spec: TrainSpec | ServeSpec) -> dict[str, Any]:
+def plan(ledger: Ledger, spec: TrainSpec | ServeSpec, *, is_trial: bool = False) -> dict[str, Any]:
     world = ledger.world
     refusals: list[str] = []
 
@@ -43,7 +43,7 @@ def plan(ledger: Ledger, spec: TrainSpec | ServeSpec) -> dict[str, Any]:
     if not candidates:
         nowhere = "No zone of these regions offers the machine. Name other regions."
         raise CloudError("\n".join(refusals) or nowhere)
-    requests = [_request(ledger, spec, candidate) for candidate in candidates]
+    requests = [_request(ledger, spec, candidate, is_trial) for candidate in candidates]
     kept = ledger.kept_environment(spec.name) if is_kept(spec) else None
     stored = kept.request if kept else None
     there = LaunchRequest.model_validate(stored).candidate if stored else None
@@ -66,7 +66,7 @@ def plan(ledger: Ledger, spec: TrainSpec | ServeSpec) -> dict[str, Any]:
         "environment": kept and kept.id,
         "steps": _preview(ledger, first),
         "usd_hour": _hourly(ledger, first),
-        **_worst_case(spec, hourly),
+        **worst_case(spec, hourly),
         "caveats": [*_caveats(ledger, requests, first), *refusals],
     }
 
@@ -84,10 +84,12 @@ def _caveats(ledger: Ledger, requests: list[LaunchRequest], first: LaunchRequest
     return list(dict.fromkeys(lines))
 
 
-def _request(ledger: Ledger, spec: TrainSpec | ServeSpec, candidate: Candidate) -> LaunchRequest:
+def _request(
+    ledger: Ledger, spec: TrainSpec | ServeSpec, candidate: Candidate, is_trial: bool
+) -> LaunchRequest:
     kept = ledger.kept_environment(spec.name) if is_kept(spec) else None
     environment = kept.id if kept else f"{spec.name}-plan00"
-    seconds = spec.max_duration.seconds
+    seconds = spec.max_duration.seconds + limits.HANDOVER_SECONDS * is_trial
     limit = Limit("max_duration", ledger.db.now() + seconds) if seconds < math.inf else None
     request = LaunchRequest(
         spec=spec,
@@ -114,7 +116,18 @@ def _hourly(ledger: Ledger, request: LaunchRequest) -> float | None:
     )
 
 
-def _worst_case(spec: TrainSpec | ServeSpec, hourly: list[float | None]) -> dict[str, Any]:
+def hourly_prices(ledger: Ledger, spec: TrainSpec) -> list[float | None]:
+    """What the spec's machines cost an hour in each of its regions, by the catalog."""
+    candidates = (
+        Candidate(entry=index, offer=offer)
+        for index, entry in enumerate(spec.resources)
+        for offer in offers(entry)
+    )
+    blank = {"environment": "", "labels": {}, "public_key": "", "kept": False, "deadline": None}
+    return [_hourly(ledger, LaunchRequest(spec=spec, candidate=c, **blank)) for c in candidates]
+
+
+def worst_case(spec: TrainSpec | ServeSpec, hourly: list[float | None]) -> dict[str, Any]:
     kept = spec.keep_for.seconds if is_kept(spec) and spec.keep_for else 0
     hours = (spec.max_duration.seconds + kept) / 3600
     known = [price for price in hourly if price is not None]

@@ -2,7 +2,6 @@
 
 import contextlib
 import getpass
-import secrets
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,23 +11,23 @@ from sqlalchemy import exc
 from ..infra.world import World
 from ..jobs.runner import JobError
 from ..spec.errors import SpecError
-from ..spec.models.pipeline import PipelineSpec, Spec, is_kept
-from ..spec.models.schema import from_dict
+from ..spec.models.parts import parts_of
+from ..spec.models.pipeline import RunSpec, is_kept
+from ..spec.models.schema import stored_spec
 from .guard import clean_up_if_due
 from .ledger import reserve
 from .ledger.heartbeat import new_holder
 from .ledger.lease import Lease, LeaseHeldError
-from .ledger.queries import Ledger, run_owner
+from .ledger.queries import Ledger, new_id, run_owner
 from .ledger.records import EnvironmentRow, RunRow
-from .ledger.schema import environments, runs
+from .ledger.schema import environments, runs, steps
 from .ledger.states import Cleanup, EnvironmentState, Outcome, Phase
 from .lifecycle.run import Run
 from .lifecycle.secrets import require_variables
 from .lifecycle.ssh_keys import new_key, unlock
 from .watchdog import Watchdog
 
-_PIPELINE_GRACE = 600.0
-_ID_CHARACTERS = "23456789bcdfghjkmnpqrstvwxz"  # no vowels, so no words
+_GROUP_GRACE = 600.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,15 @@ class Options:
     """Run `setup` also on a kept machine where it has not changed."""
     ad_hoc: bool = False
     """The spec's `run` is a command of `exec`, which owes no outputs."""
+    title: str | None = None
+    """What its group calls it: a step's name, or a trial's parameters."""
+    parameters: dict[str, str] | None = None
+    width: int = 1
+    """How many runs may draw on its groups' budgets at once."""
+    hands_over: bool = False
+    """Its machines may go to another member of its group."""
+    handed_from: str | None = None
+    """The run whose machines it got."""
 
 
 class FinishedError(Exception):
@@ -56,33 +64,52 @@ class FinishedError(Exception):
 
 
 def begin(
-    world: World, spec: Spec, options: Options, key: str | None = None, parent: str | None = None
+    world: World,
+    spec: RunSpec,
+    options: Options,
+    key: str | None = None,
+    parent: str | None = None,
+    giver: Run | None = None,
 ) -> Run:
-    """Record a new run, in the kept environment of its name or else in a new one."""
-    ledger = Ledger(world)
-    run_id = f"{spec.name}-{''.join(secrets.choice(_ID_CHARACTERS) for _ in range(6))}"
+    """Record a new run, in the kept environment of its name or else in a new one.
+
+    With a `giver`, it is in that finished run's environment, and the giver is settled.
+    """
+    ledger, run_id = Ledger(world), new_id(spec.name)
     kept = _inheritable(ledger, spec.name) if is_kept(spec) else None
+    home = giver.environment if giver else kept
     record = runs.insert().values(
         id=run_id,
         name=spec.name,
         kind=spec.kind,
-        environment=kept.id if kept else run_id,
+        environment=home.id if home else run_id,
         inherited=kept is not None,
         key=key,
         parent=parent,
         spec=spec.model_dump(mode="json"),
         labels=spec.labels,
-        options=asdict(options),
-        grace=_PIPELINE_GRACE if isinstance(spec, PipelineSpec) else spec.grace.seconds,
+        options=asdict(options) | {"handed_from": giver and giver.id},
+        grace=max((part.spec.grace.seconds for part in parts_of(spec)), default=_GROUP_GRACE),
         timings=[],
         created_at=ledger.db.clock,
         **_WORKING,
     )
-    lease = _take_over(ledger, kept, run_id, record) if kept else None
-    run = Run(ledger, lease or _create_environment(ledger, spec, run_id, record), run_id)
-    with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
-        run.lease.write(ledger.db.fact_update(run_owner(run_id), "user", getpass.getuser()))
-    return _start_watchdog(run)
+    if giver:
+        lease = _succeed(giver, spec, run_id, record)
+    elif kept:
+        lease = _take_over(ledger, kept, run_id, record)
+    else:
+        lease = _create_environment(ledger, spec, run_id, record)
+    run = Run(ledger, lease, run_id)
+    try:
+        for row in run.steps.present() if giver else ():
+            run.steps.recharge(row, run_id)
+        with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
+            run.lease.write(ledger.db.fact_update(run_owner(run_id), "user", getpass.getuser()))
+        return _start_watchdog(run)
+    except BaseException:
+        run.release()
+        raise
 
 
 def resume(world: World, run_id: str, *, automatic: bool = False) -> Run:
@@ -152,7 +179,27 @@ def _take_over(ledger: Ledger, kept: EnvironmentRow, run_id: str, record: sql.In
     return lease
 
 
-def _create_environment(ledger: Ledger, spec: Spec, run_id: str, record: sql.Insert) -> Lease:
+def _succeed(giver: Run, spec: RunSpec, run_id: str, record: sql.Insert) -> Lease:
+    """Pass the environment and its lease on in one transaction, so that it always has a run."""
+    home = giver.environment
+    live = (environments.c.id == home.id) & (environments.c.state == EnvironmentState.LIVE)
+    passed = {"run_id": run_id, "name": spec.name, "holder": new_holder(), "epoch": home.epoch + 1}
+    settled = {"phase": Phase.SETTLED, "cleanup": Cleanup.CLEAN}
+
+    def claim(connection: sql.Connection) -> None:
+        if not connection.execute(environments.update().where(live).values(passed)).rowcount:
+            raise LeaseHeldError(f"{home.id} is being torn down.")
+        connection.execute(record)
+        connection.execute(runs.update().where(runs.c.id == giver.id).values(settled))
+        connection.execute(
+            steps.update().where(steps.c.environment == home.id).values(run_id=run_id)
+        )
+
+    giver.lease.transact(claim)
+    return Lease(giver.ledger, home.id, home.epoch + 1)
+
+
+def _create_environment(ledger: Ledger, spec: RunSpec, run_id: str, record: sql.Insert) -> Lease:
     public_key, private_key = new_key(ledger.world.passphrase)
     environment = environments.insert().values(
         id=run_id,
@@ -188,7 +235,7 @@ def _refuse_resume(world: World, row: RunRow, environment: EnvironmentRow) -> No
     if environment.run_id != row.id:
         raise SpecError(f"A later run, {environment.run_id}, has taken over. {_instead(row)}")
     if row.phase != Phase.CLEANING_UP:
-        require_variables(from_dict(row.spec))
+        require_variables(stored_spec(row.spec))
         try:
             unlock(environment.private_key, world.passphrase)
         except JobError as error:
@@ -225,7 +272,7 @@ def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
 def _start_watchdog(run: Run) -> Run:
     parent = run.ledger.run(run.row.parent) if run.row.parent else None
     if parent and parent.phase == Phase.WORKING and parent.cancel_asked:
-        run.ledger.ask_cancel(run.id)  # the cancel came while this step was being checked
+        run.ledger.ask_cancel(run.id)  # the cancel came while this member was being recorded
     reserve.set_aside(run.world.folder())
     run.ledger.save_installation()
     run.on_release = Watchdog(run.world, run.lease.environment_id).close

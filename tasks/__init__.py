@@ -17,8 +17,10 @@ from ..runs.lifecycle.attempt import Attempt
 from ..runs.reporting.summary_types import Summary
 from . import databricks, gcp, gke, kubernetes, oci
 from ._support.console import spool_console_logging as _spool_console_logging
+from ._support.errors import NotStartedError, RunFailedError
 from .cleanup import teardown
-from .context import ManagedRun, RunFailedError, managed_run
+from .context import ManagedRun, managed_run
+from .groups import Group, group
 from .job import JobFailedError, collect, run_job, upload, wait_until_ready
 from .preflight import check
 from .program import apply_program
@@ -30,9 +32,11 @@ __all__ = [
     "AuthError",
     "CapacityError",
     "CloudError",
+    "Group",
     "InvalidError",
     "JobFailedError",
     "ManagedRun",
+    "NotStartedError",
     "ProgramContext",
     "QuotaError",
     "RunFailedError",
@@ -46,6 +50,7 @@ __all__ = [
     "fetch",
     "gcp",
     "gke",
+    "group",
     "kubernetes",
     "managed_run",
     "oci",

@@ -13,6 +13,7 @@ from ..runs import interrupts
 from ..runs.checkpoints import unfinished_with_checkpoint
 from ..runs.ledger import Ledger
 from ..runs.ledger.lease import LeaseLostError
+from ..runs.ledger.records import GROUP_KINDS
 from ..runs.lifecycle.attempt import NOT_PICKLABLE, Attempt, MisuseError
 from ..runs.lifecycle.cleanup import CleanupPendingError
 from ..runs.lifecycle.monitor import RunMonitor
@@ -23,12 +24,13 @@ from ..runs.reporting.summary import summarize
 from ..runs.reporting.summary_types import Summary
 from ..runs.start import FinishedError, Options
 from ..spec.errors import SpecError
-from ..spec.models.pipeline import Spec
-from ..spec.models.schema import from_dict
+from ..spec.models.pipeline import RunSpec, Spec
+from ..spec.models.schema import stored_spec
 from ._support import graph
 from ._support.artifacts import publish_plan, publish_summary
 from ._support.cancellation import cancelled_run
 from ._support.console import shielded_console
+from ._support.errors import RunFailedError
 from ._support.log_forwarder import LogForwarder
 from ._support.opening import cancelled_here, choose_world, open_run
 from ._support.overrides import overridden, with_command
@@ -40,26 +42,13 @@ from .preflight import read_block
 _REPORTED = (CloudError, JobError, CollectError, PreemptedError, SpecError, CleanupPendingError)
 
 
-class RunFailedError(Exception):
-    """The run failed, or something may still be billing. `summary` is what `status` shows."""
-
-    def __init__(self, summary: Summary) -> None:
-        super().__init__(summary)
-        self.summary = summary
-
-    def __str__(self) -> str:
-        summary = self.summary
-        head = f"{summary['id']} {summary['outcome']}, and its cleanup is {summary['cleanup']}."
-        return "\n".join(filter(None, [head, summary["reason"], *summary["standing"]]))
-
-
 class ManagedRun:
     """A run that `managed_run` has opened."""
 
     def __init__(self, ledger: Ledger, run_id: str, held: Run | None) -> None:
         """`held` is None for a run that an earlier try of the flow has finished."""
         self.id = run_id
-        self.spec: Spec = from_dict(ledger.run(run_id).spec)
+        self.spec: RunSpec = stored_spec(ledger.run(run_id).spec)
         """The spec that the run started with, also after a resume."""
         self.simulated = ledger.world.simulated
         self.ledger, self.held = ledger, held
@@ -72,7 +61,7 @@ class ManagedRun:
 
         Yields none if the run's job has ended before, as on a retry of the flow.
         """
-        if self._attempted or self.spec.kind == "pipeline":
+        if self._attempted or self.spec.kind in GROUP_KINDS:
             raise MisuseError("A train or serve run has one loop over `run.attempts()`.")
         self._attempted = True
         if not (run := self.held) or not run.is_active:
@@ -142,7 +131,7 @@ def managed_run(
 
 @contextlib.contextmanager
 def manage(
-    spec: Spec, simulate: bool, options: Options, resume: str | None, key: str | None
+    spec: RunSpec, simulate: bool, options: Options, resume: str | None, key: str | None
 ) -> Iterator[ManagedRun]:
     world, key = choose_world(simulate), claim_key(spec, key)
     with interrupts.watching() as watch, shielded_console():

@@ -16,7 +16,7 @@ __all__ = [
 
 @cloud_task
 def create_network(attempt: Attempt) -> NetworkOutputs:
-    """Create a VPC and firewall rules, or only the rules if the spec names a subnet."""
+    """Add the run's firewall rules to the project's shared VPC, or to the spec's own subnet."""
     return attempt.run_stage(stages.create_network)
 
 

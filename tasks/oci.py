@@ -28,7 +28,7 @@ def resolve_machine(attempt: Attempt) -> MachineConfig:
 
 @cloud_task
 def create_network(attempt: Attempt) -> NetworkOutputs:
-    """Create a VCN, or only a security group if the spec names a subnet."""
+    """Add the run's security group to the region's shared VCN, or to the spec's own subnet."""
     return attempt.run_stage(stages.create_network)
 
 

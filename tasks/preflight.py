@@ -12,8 +12,8 @@ from ..spec import settings
 from ..spec.errors import Fault
 from ..spec.loading.checks import verify
 from ..spec.loading.env_files import job_variables
+from ..spec.loading.trials import parts_to_check
 from ..spec.models.pipeline import Spec
-from ..spec.models.serve import ServeSpec
 from ..spec.models.train import TrainSpec
 from ._support.task import plain_task
 
@@ -28,8 +28,9 @@ def check(spec: Spec, simulate: bool = False) -> list[str]:
     audience, warnings = Listeners(), list[str]()
 
     def warn(text: object) -> None:
-        warnings.append(str(text))
-        audience.warn(str(text))
+        if str(text) not in warnings:
+            warnings.append(str(text))
+            audience.warn(str(text))
 
     def work() -> list[str]:
         # A run has started, so a fault in a stored schedule is no reason to refuse it.
@@ -48,29 +49,25 @@ def check(spec: Spec, simulate: bool = False) -> list[str]:
 
 
 def _preflight(spec: Spec, world: World, warn: Callable[[Fault], None]) -> list[str]:
-    if isinstance(spec, TrainSpec):
-        from ..jobs.preflight import preflight
-        from ..jobs.ssh.jump_hosts import require_jump_hosts
+    """A late step's fault is found too, before the early ones are paid for."""
+    notes: list[str] = []
+    for part in parts_to_check(spec):
+        alone = part.with_own_inputs()
+        if isinstance(alone, TrainSpec):
+            from ..jobs.local_checks import in_step
+            from ..jobs.preflight import preflight
+            from ..jobs.ssh.jump_hosts import require_jump_hosts
 
-        job_variables(spec)
-        notes = preflight(spec, world, read_secrets(spec, read_block, strict=True), warn)
-        require_jump_hosts(spec, world)
-        return notes
-    if isinstance(spec, ServeSpec):
-        from ..jobs.serving import models
+            job_variables(alone)
+            secrets = read_secrets(alone, read_block, strict=True)
+            found = preflight(alone, world, secrets, lambda f, p=part: warn(in_step(f, p.step)))
+            require_jump_hosts(alone, world)
+            notes += [] if part.step else found  # a step is checked again as it starts
+        elif not part.model:
+            from ..jobs.serving import models
 
-        models.preflight(spec, world)
-        return []
-    from ..jobs.local_checks import in_step
-
-    # A late step's fault is found before the early ones are paid for.
-    for step in spec.steps:
-        if isinstance(step.spec, TrainSpec):
-            alone = step.with_own_inputs()
-            _preflight(alone, world, lambda found, name=step.name: warn(in_step(found, name)))
-        elif not step.model:
-            _preflight(step.spec, world, warn)
-    return []
+            models.preflight(alone, world)
+    return list(dict.fromkeys(notes))
 
 
 def read_block(name: str) -> str | None:

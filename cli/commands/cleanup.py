@@ -154,7 +154,7 @@ def _end(
     else:
         for summary in summaries:
             print_summary(ledger, summary, as_json=as_json)
-    family = [run["id"] for summary in summaries for run in [summary, *summary.get("steps", [])]]
+    family = [id for each in summaries for id in [each["id"], *ledger.descendant_ids(each["id"])]]
     facts = ledger.run_facts([id for id in family if id in unfinished])
     lost = any(each.get("results_lost") for each in facts.values())
     pending = any(summary["cleanup"] == "pending" for summary in summaries)

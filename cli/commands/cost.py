@@ -1,16 +1,22 @@
 """`cost`: estimated spend, as a table, JSON or CSV."""
 
-import csv
-import sys
 from typing import Annotated
 
 import typer
 
-from ..options import Json, Simulate, ledger_of, seconds_of
-from ..output import print_json, print_table
+from ..options import Json, Simulate, complete_run, ledger_of, seconds_of
+from ..output import print_csv, print_json, print_table
 
 
 def cost(
+    run: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="RUN",
+            help="Only this run, with its trials or steps.",
+            autocompletion=complete_run,
+        ),
+    ] = None,
     since: Annotated[str, typer.Option(help="How far back, such as 7d.")] = "forever",
     by: Annotated[
         str, typer.Option(metavar="LABEL", help="run, name, cloud, or a label's key.")
@@ -22,6 +28,7 @@ def cost(
     """Estimate the spend on machines, including failed attempts and those still running.
 
     Example: ebbtide cost --since 7d --by name
+    Example: ebbtide cost lr-search
     """
     from ...runs.ledger.cost import spend_by
     from ...runs.reporting.summary import dollars
@@ -29,7 +36,7 @@ def cost(
 
     ledger = ledger_of(simulate)
     start = max(ledger.db.now() - seconds_of(since, "--since"), 0)
-    groups, clouds = spend_by(ledger, by, start)
+    groups, clouds = spend_by(ledger, by, start, run and ledger.find_run(run).id)
     dates = {cloud: str(prices_date(cloud) or "unknown") for cloud in sorted(clouds)}
     dated = ", ".join(f"{cloud} {date}" for cloud, date in dates.items())
     simulated = ledger.world.simulated
@@ -48,14 +55,13 @@ def cost(
         whole = {"by": by, "simulated": simulated, "prices": dates, "total_usd": total}
         return print_json(whole | {"groups": rows})
     if as_csv:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(
-            [as_text(by), "cost_usd", "machine_hours", "standing", "simulated", "prices"]
+        cells = [
+            [group, "unknown" if usd is None else f"{usd:.6f}", *rest, simulated, dated]
+            for group, usd, *rest in (row.values() for row in rows)
+        ]
+        return print_csv(
+            [by, "cost_usd", "machine_hours", "standing", "simulated", "prices"], cells
         )
-        for group, usd, *rest in (row.values() for row in rows):
-            usd = "unknown" if usd is None else f"{usd:.6f}"
-            writer.writerow([as_text(str(group)), usd, *rest, simulated, dated])
-        return None
     table = [
         (s.group or "(none)", dollars(s.usd), f"{s.machine_hours:.2f}", "yes" if s.standing else "")
         for s in groups
@@ -64,10 +70,3 @@ def cost(
     unknown = ", and more at unknown prices" if total is None else ""
     print(f"Total: {dollars(known)}{unknown}{' (simulated)' if simulated else ''}")
     print(f"Estimates for machines alone, at list prices{f' dated: {dated}' if dated else ''}.")
-
-
-def as_text(cell: str) -> str:
-    """Escape a CSV cell that a spreadsheet would otherwise run as a formula."""
-    return (
-        f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) or cell[:1] in tuple("\t\r") else cell
-    )

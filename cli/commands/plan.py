@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from ..options import Json, Overrides, Simulate, SpecFile, ledger_of, spec_path
-from ..output import console, print_json, print_table
+from ..output import console, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from ...runs.ledger import Ledger
-    from ...spec import ServeSpec, TrainSpec
+    from ...spec import PipelineSpec, ServeSpec, TrainSpec
+    from ...spec.models.parts import Part
 
 _NAMES_SHOWN = 12
 
@@ -21,31 +22,60 @@ def plan(
     """
     from ...spec.errors import SpecError
     from ...spec.loading.loader import inspect
-    from ...spec.models.pipeline import steps_of
+    from ...spec.models.parts import parts_of
 
     report = inspect(spec_path(file), overrides or ())
     if (spec := report.spec) is None:
         raise SpecError(report.faults)
     ledger = ledger_of(simulate)
-    steps = zip(steps_of(spec), report.order_reasons, strict=True)
-    plans = [_plan(ledger, step.spec) | _order(step.spec, reasons) for step, reasons in steps]
+    parts = zip(parts_of(spec), report.order_reasons, strict=True)
+    plans = [_plan_part(ledger, part) | _order(part.spec, reasons) for part, reasons in parts]
     warnings = [*map(str, report.warnings), *(line for one in plans for line in one["warnings"])]
+    whole = _plan_pipeline(ledger, spec, plans) if spec.kind == "pipeline" else plans[0]
     if as_json:
-        whole = {"name": spec.name, "simulated": ledger.world.simulated, "plans": plans}
-        return print_json((whole if spec.kind == "pipeline" else plans[0]) | {"warnings": warnings})
+        return print_json(whole | {"warnings": warnings})
     for found in plans:
         _show(found)
+    if spec.kind == "pipeline":
+        _show_graph(whole)
     for warning in dict.fromkeys(warnings):
         console().print(f"Warning: {warning}", style="yellow")
 
 
-def _plan(ledger: "Ledger", spec: "TrainSpec | ServeSpec") -> dict[str, Any]:
+def _plan_pipeline(
+    ledger: "Ledger", spec: "PipelineSpec", plans: list[dict[str, Any]]
+) -> dict[str, Any]:
+    from ...runs.plan_totals import pipeline_worst_case
+
+    graph = spec.graph()
+    for step, found in zip(spec.steps, plans, strict=True):
+        found |= {"step": step.name, "needs": graph[step.name], "when": step.when}
+    whole = {"name": spec.name, "simulated": ledger.world.simulated, "plans": plans}
+    return whole | pipeline_worst_case(spec, plans)
+
+
+def _plan_part(ledger: "Ledger", part: "Part") -> dict[str, Any]:
+    """A sweep's plan is that of its first trial, with the prices of the whole."""
+    if not (sweep := part.sweep):
+        return _plan(ledger, part.spec)
+    from ...runs.plan_totals import sweep_worst_case
+    from ...spec.loading.trials import variants
+
+    made = variants(sweep)
+    own = {"trials": sweep.size, "max_parallel": sweep.max_parallel, "matrix": sweep.matrix}
+    own |= {"name": sweep.name, **sweep_worst_case(ledger, sweep, made)}
+    return _plan(ledger, made[0].spec, is_trial=True) | own
+
+
+def _plan(
+    ledger: "Ledger", spec: "TrainSpec | ServeSpec", *, is_trial: bool = False
+) -> dict[str, Any]:
     from ...jobs.workdir.contents import scan
     from ...runs import plan as planning
     from ...spec.catalog import prices_date
 
     upload = scan(spec, ledger.world) if spec.kind == "train" else None
-    found = planning.plan(ledger, spec)
+    found = planning.plan(ledger, spec, is_trial=is_trial)
     clouds = {candidate["cloud"] for candidate in found["candidates"] if candidate["usd_hour"]}
     found["prices"] = {cloud: str(prices_date(cloud) or "unknown") for cloud in sorted(clouds)}
     found["upload"] = upload and {
@@ -67,9 +97,14 @@ def _show(found: dict[str, Any]) -> None:
     from ...runs.reporting.summary import dollars
 
     out = console()
-    out.print(
-        f"Plan for {found['name']}{' (simulated)' if found['simulated'] else ''}", style="bold"
-    )
+    name = f"the step {found['step']}, {found['name']}" if "step" in found else found["name"]
+    out.print(f"Plan for {name}{' (simulated)' if found['simulated'] else ''}", style="bold")
+    if "trials" in found:
+        out.print(
+            f"\n{found['trials']} trials, {found['max_parallel']} at once. Below is the first."
+        )
+        for key, values in found["matrix"].items():
+            out.print(printable(f"  {key}: {_abridged(values)}"))
     out.print(f"\nCandidates, in order ({found['order_reason']})")
     rows = [
         (
@@ -92,14 +127,26 @@ def _show(found: dict[str, Any]) -> None:
     out.print(
         f"\nEach hour, at most: {dollars(found['usd_hour'])}" + (dated and f" (prices: {dated})")
     )
-    by = found["worst_case_by"]
-    worst = found["worst_case_usd"]
-    out.print(f"Worst case: {by if worst is None else f'{dollars(worst)}, by {by}'}")
+    out.print(f"Worst case: {_worst_case(found)}")
     if upload := found["upload"]:
         out.print(f"Uploaded, {upload['bytes'] / 1e6:.2f} MB: {_abridged(upload['files'])}")
         out.print(f"Ignored: {_abridged(upload['ignored'])}")
     for caveat in found["caveats"]:
         out.print(caveat, style="yellow")
+
+
+def _show_graph(whole: dict[str, Any]) -> None:
+    console().print(f"\nSteps of {whole['name']}", style="bold")
+    rows = [(p["step"], ", ".join(p["needs"]), p["when"], _worst_case(p)) for p in whole["plans"]]
+    print_table(("STEP", "NEEDS", "WHEN", "WORST CASE"), rows, "  ")
+    console().print(f"Worst case in total: {_worst_case(whole)}")
+
+
+def _worst_case(found: dict[str, Any]) -> str:
+    from ...runs.reporting.summary import dollars
+
+    usd, by = found["worst_case_usd"], found["worst_case_by"]
+    return by if usd is None else f"{dollars(usd)}, by {by}"
 
 
 def _abridged(names: list[str]) -> str:

@@ -72,8 +72,8 @@ def run(
     if keep is not None and seconds_of(keep, "--keep") < 1:
         raise SpecError("--keep: use 1s or more, such as 2h.")
     plain = inspect(path, overrides, files=False).spec if keep else None
-    if plain and plain.kind == "pipeline":
-        raise SpecError("--keep needs one step's spec. Set teardown and keep_for in that.")
+    if plain and plain.kind in ("pipeline", "sweep"):
+        raise SpecError("--keep needs one step's or trial's spec. Run that by itself.")
     keeping = [] if keep is None else ["teardown=never", f"keep_for={keep}"]
     spec = load(path, [*overrides, *keeping])
     if (from_run or setup) and spec.kind != "train":
@@ -82,7 +82,7 @@ def run(
             if from_run
             else "--setup needs a training spec. In a pipeline, run that step by itself."
         )
-    if allow_replace and spec.kind == "pipeline":
+    if allow_replace and spec.kind in ("pipeline", "sweep"):
         raise SpecError("--allow-replace needs one step's spec. Run that by itself first.")
     options = {"from_run": from_run, "allow_replace": allow_replace, "setup": setup}
     again = shlex.join([str(file), *(word for each in overrides for word in ("--set", each))])
@@ -192,5 +192,6 @@ def _start(spec: "Spec", options: dict[str, Any], simulate: bool, **display: Any
 
 def _flow(kind: str) -> Any:
     from ... import flows
+    from ...flows.sweep import resume_group
 
-    return getattr(flows, kind)
+    return resume_group if kind == "group" else getattr(flows, kind)

@@ -12,6 +12,7 @@ from ..output import (
     cleanup_word,
     elapsed,
     local_time,
+    print_csv,
     print_json,
     print_summary,
     print_table,
@@ -51,12 +52,16 @@ def status(
     ] = None,
     simulate: Simulate = False,
     as_json: Json = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print a sweep's trials as CSV, best first.")
+    ] = False,
 ) -> None:
     """Show runs, and the resources that they still have.
 
     Example: ebbtide status --live
     Example: ebbtide status --outcome failed --since 2d
     Example: ebbtide status train
+    Example: ebbtide status lr-search --csv
     """
     from ...runs.ledger.queries import LEDGER_REPLACED
     from ...runs.reporting.filters import RunFilter, matching_runs
@@ -74,6 +79,8 @@ def status(
     filtered = wanted != RunFilter()
     if run and filtered:
         raise SpecError(f"Filters choose among all runs. Drop them, or write --name {run}.")
+    if as_csv:
+        return _print_trials(ledger, run, as_json=as_json)
     _note_idle_stops(ledger)
     if run:
         return print_summary(ledger, summarize(ledger, ledger.find_run(run).id), as_json=as_json)
@@ -86,6 +93,19 @@ def status(
         kind = "simulated runs" if ledger.world.simulated else "runs"
         return print(f"No {kind} match." if filtered else f"No {kind} yet.")
     _print_runs(found, simulated=ledger.world.simulated)
+
+
+def _print_trials(ledger: "Ledger", name: str | None, *, as_json: bool) -> None:
+    from ...runs.reporting.summary import summarize
+    from ...runs.reporting.trials import TrialTable
+
+    if not name or as_json:
+        raise SpecError("--csv lists one sweep's trials. Name the sweep, and leave --json out.")
+    if (row := ledger.find_run(name)).kind not in ("sweep", "group"):
+        sweeps = [member.id for member in ledger.descendants(row.id) if member.kind == "sweep"]
+        fix = f" Name {' or '.join(sweeps)}." if sweeps else ""
+        raise SpecError(f"--csv lists a sweep's trials, and {row.id} is no sweep.{fix}")
+    print_csv(*TrialTable.of(summarize(ledger, row.id), row.spec).complete())
 
 
 def _note_idle_stops(ledger: "Ledger") -> None:

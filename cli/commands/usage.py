@@ -30,7 +30,7 @@ def usage(name: RunName, simulate: Simulate = False, as_json: Json = False) -> N
 
     ledger = ledger_of(simulate)
     row = ledger.find_run(name)
-    rows = usage_rows(ledger, [run.id for run in [row, *ledger.children(row.id)]])
+    rows = usage_rows(ledger, [run.id for run in [row, *ledger.descendants(row.id)]])
     if as_json:
         return print_json(rows)
     if not rows:

@@ -2,13 +2,18 @@
 
 import contextlib
 import sys
-from typing import Annotated
+from collections.abc import Container
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ...infra.local.polling import poll_until
 from ..options import Json, RunName, Simulate, ledger_of
 from ..output import print_summary
+
+if TYPE_CHECKING:
+    from ...runs.ledger import Ledger
+    from ...runs.ledger.records import RunRow
 
 Tail = Annotated[
     int | None,
@@ -37,14 +42,16 @@ def wait(
     def show_news() -> bool:
         """Return whether the run is over."""
         over = not summarize(ledger, row.id)["active"]
-        family = [row, *ledger.children(row.id)]
-        is_new = family[-1].id not in readers
-        for run in family:
-            if run.id not in readers:
-                readers[run.id] = JournalReader(world, run, display, tail)
-            readers[run.id].read(last=over)
-        if is_new and not over:
-            ports.follow(family[-1].id)
+        for run in _unseen(ledger, row, readers):
+            title = _title(ledger, row, run)
+            quiet = run.options.get("parameters") is not None
+            listener = display.beside_others(title, quiet=quiet) if title else display
+            readers[run.id] = JournalReader(world, run, listener, tail)
+            if not (title or over):
+                ports.follow(run.id)
+                display.show_trials(ledger, run.id)
+        for reader in readers.values():
+            reader.read(last=over)
         return over
 
     try:
@@ -76,16 +83,15 @@ def logs(
 
     ledger = ledger_of(simulate)
     row, out = ledger.find_run(name), sys.stdout.buffer
-    readers = {
-        run.id: OutputReader(ledger.world, run, out.write, tail)
-        for run in [row, *ledger.children(row.id)]
-    }
+    readers = dict[str, OutputReader]()
 
     def print_new_output() -> bool:
         """Return whether no more output will come."""
         last = not follow or summarize(ledger, row.id)["outcome"] != "running"
-        for step in ledger.children(row.id):
-            readers.setdefault(step.id, OutputReader(ledger.world, step, out.write))
+        skip = None if readers else tail
+        for run in _unseen(ledger, row, readers):
+            title = _title(ledger, row, run)
+            readers[run.id] = OutputReader(ledger.world, run, out.write, skip, title)
         for reader in readers.values():
             reader.finish() if last else reader.read()
         out.flush()
@@ -95,3 +101,20 @@ def logs(
         poll_until(print_new_output, every=0.3)
     if not any(file.path.stat().st_size for id in readers for file in log_files(ledger.world, id)):
         typer.echo(f"This worker holds no output of {row.id}.", err=True)
+
+
+def _unseen(ledger: "Ledger", row: "RunRow", seen: Container[str]) -> "list[RunRow]":
+    """Those of the run and its members that are not in `seen`, oldest first."""
+    new = [ledger.run(id) for id in [row.id, *ledger.descendant_ids(row.id)] if id not in seen]
+    return sorted(new, key=lambda run: run.created_at)
+
+
+def _title(ledger: "Ledger", shown: "RunRow", run: "RunRow") -> str:
+    """What tells a member's lines from others'. Empty where no other runs beside it."""
+    line = [run, *ledger.ancestors(run)]
+    within = line[: [each.id for each in line].index(shown.id)]
+    return " ".join(
+        each.options["title"]
+        for each in reversed(within)
+        if each.options.get("parameters") is not None or each.options.get("width", 1) > 1
+    )

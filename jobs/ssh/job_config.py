@@ -113,6 +113,7 @@ def define(context: RunnerContext, fleet: Fleet, rank: int, group: list[Node]) -
         "setup": spec.setup,
         "run": (spec.run if command.run is None else command.run) or ":",
         "forces_setup": bool(context.options.get("setup")),
+        "hands_over": bool(context.options.get("hands_over")),
         "envs": dict(context.envs()),
         "command_envs": dict(command.envs),
         "secrets": {name: value for name, value in secrets.items() if name in spec.secrets},

@@ -33,6 +33,7 @@ def send_code(context: RunnerContext, host: Host) -> None:
     code_bytes = packed.stat().st_size
     size = code_bytes + sum(e.status.st_size for e in inputs if e.is_file)
     request = {"run": context.run_id, "code_bytes": code_bytes, **result_paths(context)}
+    request["fresh"] = bool(context.options.get("handed_from"))
     with (
         host.call("stage", **request, **software.paths(spec)) as channel,
         packed.open("rb") as code,

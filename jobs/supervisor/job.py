@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from . import host, layout, links, outputs, virtualenv
+from . import fresh_workdir, host, layout, links, outputs, virtualenv
 from .buckets import Buckets
 from .last_save import JobEnd
 from .launchers import launcher_of
@@ -135,14 +135,21 @@ class Supervisor:
         record = self._launcher.setup_record
         fingerprint = virtualenv.setup_fingerprint(self._job["setup"], self._job["envs"])
         if layout.read(record) == fingerprint and not self._job["forces_setup"]:
+            again = "" if self._job["hands_over"] else " To run it again, add --setup."
             self._state.note(
-                "Skipped setup, which has not changed since it ran on this machine. "
-                "To run it again, add --setup."
+                f"Skipped setup, which has not changed since it ran on this machine.{again}"
             )
             return 0
         record.unlink(missing_ok=True)
+        before = None
+        if self._job["hands_over"]:
+            fresh_workdir.undo_setup()
+            before = fresh_workdir.listing()
         if (code := self._execute("setup", variables)) == 0:
             layout.write(record, fingerprint)
+            if before is not None:
+                left_running = bool(self._processes.left_running())
+                fresh_workdir.record_setup(before, left_running=left_running)
         return code
 
     def _execute(self, phase: str, variables: Mapping[str, str]) -> int:

@@ -11,13 +11,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from . import archive, layout, system_tar
+from . import archive, container, fresh_workdir, layout, system_tar, virtualenv
 from .outputs import results_of
 
 
 def unpack(request: Mapping[str, Any], folder: layout.JobFolder, source: IO[bytes]) -> list[str]:
     """Takes two archives: the code, then the inputs. Returns the edited files that were copied."""
-    _set_aside_checkpoints(request)
+    if request["fresh"]:
+        fresh_workdir.clear([virtualenv.setup_record(), container.setup_record()])
+    else:
+        _set_aside_checkpoints(request)
     results = results_of(request, folder)
     results.record("earlier")
     workdir, record = layout.workdir(), layout.base() / "uploaded.json"

@@ -6,7 +6,7 @@ from ...spec.errors import SpecError
 from ..ledger import Ledger
 from ..ledger.lease import Lease, LeaseHeldError, NoLease
 from ..ledger.records import RunRow
-from ..ledger.states import EnvironmentState, Phase
+from ..ledger.states import Cleanup, EnvironmentState, Phase
 from ..retries import retrying
 from .job import Job
 from .run import Run
@@ -16,7 +16,8 @@ def attach_to_job(ledger: Ledger, row: RunRow) -> Job:
     environment = ledger.environment(row.environment)
     runs = (environment.run_id, row.id)
     built = [attempt for run_id in runs for attempt in ledger.attempts(run_id)[::-1] if attempt.job]
-    if environment.state != EnvironmentState.LIVE or not built:
+    handed_on = row.cleanup == Cleanup.CLEAN
+    if environment.state != EnvironmentState.LIVE or handed_on or not built:
         raise SpecError(f"{row.id} has no machine now. Its cleanup is {row.cleanup}.")
     attempt = built[0]
     if ledger.run(environment.run_id).phase == Phase.SETTLED:

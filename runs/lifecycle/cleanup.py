@@ -8,8 +8,10 @@ from pydantic import ValidationError
 from ...infra.errors import CloudError
 from ...infra.request import LaunchRequest
 from ...jobs.workdir.packaging import PACKED_WORKDIR
+from ..environment import networks
 from ..environment.scaling import apply_floor, floor_lock, has_demands
 from ..environment.teardown import tear_down, unconfirmed_creates
+from ..ledger import budget
 from ..ledger.locks import locked
 from ..ledger.records import StepRow
 from ..ledger.schema import demands, runs
@@ -40,15 +42,17 @@ def clean_up(run: Run) -> None:
             by = "cancel" if row.outcome == Outcome.CANCELLED else "error"
             run.update_attempt(attempt.number, ended_by=by, detail=row.reason)
         run.update_attempt(attempt.number, ended_at=run.ledger.db.clock)
+    if row.parent:
+        run.lease.write(budget.release(row.key))
     throwaway = row.spec.get("teardown", "always") == "always"
     if throwaway or run.environment.state != EnvironmentState.LIVE:
-        return _destroy(run)
+        return None if run.hand_over() else _destroy(run)
     if row.phase == Phase.SETTLED:
         return None
     disposal = outcomes.disposal(row, row.spec["teardown"])
-    budget = limits.seconds_of_budget(run.ledger, run.id, row.spec["max_cost"])
+    seconds = limits.seconds_of_budget(run.ledger, run.id, row.spec["max_cost"])
     built = [attempt for attempt in run.ledger.attempts(run.id) if attempt.job]
-    if disposal == "keep" and built and budget > 0:
+    if disposal == "keep" and built and seconds > 0:
         return _keep(run, LaunchRequest.model_validate(built[-1].request))
     return _revert(run) if row.inherited and disposal != "destroy" else _destroy(run)
 
@@ -113,11 +117,14 @@ def _tear_down(run: Run, title: str, rows: Sequence[StepRow], *, whole: bool) ->
     """Tear these steps down. What is left is recorded, and cleanup is then pending."""
 
     def work() -> None:
-        if left := tear_down(run.steps, rows, whole=whole):
+        left = tear_down(run.steps, rows, whole=whole)
+        for network in networks.unneeded(run.steps):
+            left += networks.leave(run.steps, network)
+        if left:
             raise CleanupPendingError(left)
 
     try:
-        if rows:
+        if rows or networks.unneeded(run.steps):
             run.perform(title, work)
     except CleanupPendingError as error:
         run.update(cleanup=Cleanup.PENDING, standing=error.left)

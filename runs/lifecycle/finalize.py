@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from ...infra.errors import CloudError, InvalidError, TransientError
 from ...jobs.runner import AttemptResult, CollectError, JobError, PreemptedError
 from ..ledger.queries import run_owner
+from ..ledger.records import GROUP_KINDS
 from ..ledger.states import EnvironmentState, Outcome, Phase
 from . import outcomes
 from .attempt import MisuseError
@@ -31,7 +32,7 @@ def finalize_run(run: Run, error: BaseException | None) -> None:
     worker_fault = run.activity.raised(error) and not final
     if job and resumable and error and worker_fault and job.started and not job.collected:
         return _hold_for_resume(run, job, error)
-    provisioned = bool(job) or row.kind == "pipeline"
+    provisioned = bool(job) or row.kind in GROUP_KINDS
     outcome = None
     if error and not isinstance(error, PreemptedError):  # the attempt's ending says that better
         outcome = outcomes.from_error(error, created=_created(run), provisioned=provisioned)

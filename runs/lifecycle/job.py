@@ -240,7 +240,7 @@ class Job:
         return self.run.envs(spec) if isinstance(spec, TrainSpec) else {}
 
     def limit(self) -> Limit | None:
-        return limits.first_limit(self.run.ledger, self.run_id, self.request.spec)
+        return limits.renewed_limit(self.run.ledger, self.run_id, self.request.spec)
 
     def pause(self, seconds: float) -> None:
         self.run.pause(seconds)

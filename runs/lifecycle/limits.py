@@ -1,5 +1,6 @@
 """When `max_duration` and `max_cost` end a run, and when the cloud should end its machines."""
 
+import contextlib
 import math
 import time
 
@@ -7,42 +8,56 @@ from ...infra.request import DEADLINE_MARGIN
 from ...jobs.runner import Limit
 from ...spec.models.serve import ServeSpec
 from ...spec.models.train import TrainSpec
-from ..ledger import Ledger, cost
+from ..ledger import Ledger, budget, cost
+from ..ledger.database import LedgerError
+from ..ledger.states import Phase
+
+HANDOVER_SECONDS = 2 * 3600
+"""How much later the deadline of a machine is, if it may be handed from run to run."""
+_LEAST_RESERVED_POLLS = 4
 
 
 def first_limit(
     ledger: Ledger, run_id: str, spec: TrainSpec | ServeSpec, hourly: float | None = None
 ) -> Limit | None:
-    """The limit that ends the run first. `hourly` is the rate of machines yet to be created."""
-    now = ledger.db.now()
-    started = ledger.run(run_id).first_machine_at or now
-    left = {"max_duration": started + spec.max_duration.seconds - now}
+    """The limit that ends the run first.
+
+    `hourly` is the rate of machines yet to be created. The limit is then the latest that it could
+    ever be, since their deadline cannot be moved.
+    """
+    now, row = ledger.db.now(), ledger.run(run_id)
+    left = {"max_duration": (row.first_machine_at or now) + spec.max_duration.seconds - now}
     left["max_cost"] = seconds_of_budget(ledger, run_id, spec.max_cost, hourly)
+    if hourly is None:
+        left["max_cost"] = min(left["max_cost"], budget.seconds_reserved(ledger, row))
     name = "max_cost" if left["max_cost"] < left["max_duration"] else "max_duration"
     return Limit(name, time.time() + left[name]) if left[name] < math.inf else None
+
+
+def renewed_limit(ledger: Ledger, run_id: str, spec: TrainSpec | ServeSpec) -> Limit | None:
+    """As `first_limit`, once a member has reserved more of its group's budget if it needs to."""
+    row = ledger.run(run_id)
+    if row.parent and row.phase == Phase.WORKING:
+        with contextlib.suppress(LedgerError):  # what it holds stays its own
+            budget.top_up(ledger, row, _LEAST_RESERVED_POLLS * ledger.world.poll)
+    return first_limit(ledger, run_id, spec)
 
 
 def seconds_of_budget(
     ledger: Ledger, run_id: str, max_cost: float | None, hourly: float | None = None
 ) -> float:
-    """How long `max_cost` lasts. A pipeline step also shares its pipeline's budget."""
+    """How long `max_cost` lasts. A member also shares the budgets of its groups."""
     if max_cost is None:
         return math.inf
-    now, own = ledger.db.now(), ledger.charges([run_id])
-    rate = hourly or cost.hourly_rate(own)
-    seconds = _lasting(max_cost - (cost.spent(own, now) or 0), rate)
-    parent = ledger.run(run_id).parent
-    if not parent or (shared := ledger.run(parent).spec["max_cost"]) is None:
-        return seconds
-    others = ledger.charges([row.id for row in ledger.children(parent) if row.id != run_id])
-    left = shared - (cost.spent([*own, *others], now) or 0)
-    return min(seconds, _lasting(left, rate + cost.hourly_rate(others)))
-
-
-def _lasting(usd: float, hourly: float) -> float:
-    if usd <= 0:
-        return 0
-    return usd / hourly * 3600 if hourly else math.inf
+    own = ledger.charges([run_id])
+    left = max_cost - (cost.spent(own, ledger.db.now()) or 0)
+    shared = budget.balances(ledger, ledger.ancestors(ledger.run(run_id)))
+    return min(
+        [
+            budget.lasting(left, hourly or cost.hourly_rate(own)),
+            *(budget.lasting(each.unspent, hourly or each.hourly) for each in shared),
+        ]
+    )
 
 
 def deadline(limit: Limit | None, spec: TrainSpec | ServeSpec) -> float | None:

@@ -5,6 +5,8 @@ import threading
 import time
 
 from ...jobs.runner import JobError
+from ...spec.models.serve import ServeSpec
+from ...spec.models.train import TrainSpec
 from ..ledger.heartbeat import Heartbeat
 from ..retries import retrying
 from . import limits
@@ -26,7 +28,7 @@ class RunMonitor:
         self._run = run
         self._lock = threading.Lock()
         self.is_done = False
-        self._timer = Heartbeat(self._end_if_due) if run.row.kind != "pipeline" else None
+        self._timer = Heartbeat(self._end_if_due)
 
     def finalize(self, error: BaseException | None, *, as_tasks: bool = True) -> None:
         """Stop the job, save its results and clean up. After an interrupt, call it again."""
@@ -50,8 +52,7 @@ class RunMonitor:
                 self.is_done = True
 
     def stop_monitoring(self) -> None:
-        if self._timer:
-            self._timer.stop()
+        self._timer.stop()
 
     def _end_if_due(self) -> None:
         run = self._run
@@ -64,9 +65,9 @@ class RunMonitor:
         run = self._run
         if run.ledger.cancel_asked(run.id):
             return Cancelled()
-        if run.open_attempt is None or run.spec.kind == "pipeline":
+        if run.open_attempt is None or not isinstance(run.spec, TrainSpec | ServeSpec):
             return None
-        limit = limits.first_limit(run.ledger, run.id, run.spec)
+        limit = limits.renewed_limit(run.ledger, run.id, run.spec)
         if limit and limit.at <= time.time():
             return JobError(limits.describe(limit, run.spec))
         return None

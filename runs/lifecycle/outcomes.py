@@ -6,7 +6,7 @@ from typing import Literal
 from ...infra.errors import CloudError
 from ...jobs.runner import AttemptResult, JobError, UnusableError
 from ...spec.errors import SpecError
-from ..ledger.records import RunRow
+from ..ledger.records import GROUP_KINDS, RunRow
 from ..ledger.states import Outcome
 
 
@@ -33,7 +33,7 @@ def decide(
     `stopped` is why the flow did not get to its end, if it did not.
     """
     if ending is None:
-        return stopped or (RunOutcome(Outcome.SUCCEEDED) if kind == "pipeline" else NO_JOB)
+        return stopped or (RunOutcome(Outcome.SUCCEEDED) if kind in GROUP_KINDS else NO_JOB)
     unfinished = ending.by == "preempted" or (ending.succeeded and not complete)
     return stopped if stopped and unfinished else from_ending(ending)
 

@@ -37,10 +37,10 @@ class Provisioner:
     def attempts(self) -> Iterator[Attempt]:
         """Yield attempts until one has neither been refused nor preempted.
 
-        The first is the one whose machines exist from before a resume, if there is one.
+        The first is on the machines that exist from before a resume, or from the run before.
         """
         power.note_stops(self._run)  # before this run takes the charges over
-        if attempt := self._reattach():
+        if attempt := self._reattach() or self._take_handed_machines():
             yield attempt
         while attempt is None or attempt.was_preempted or attempt.refusal:
             attempt = yield from self._until_accepted()
@@ -57,6 +57,15 @@ class Provisioner:
         assert job
         retrying(run.world, lambda: job.cloud.allow_ssh_from_worker(job.request, job.builder))
         return attempt
+
+    def _take_handed_machines(self) -> Attempt | None:
+        run, giver = self._run, self._run.row.options.get("handed_from")
+        if not (giver and run.steps.provisioned()) or run.ledger.attempts(run.id):
+            return None
+        theirs = LaunchRequest.model_validate(run.ledger.attempts(giver)[-1].request)
+        # Another deadline or label would replace the machines.
+        same = {"deadline": theirs.deadline, "labels": theirs.labels}
+        return Attempt(run, self._record(self._request(theirs.candidate).model_copy(update=same)))
 
     def _until_accepted(self) -> Generator[Attempt, None, Attempt]:
         """Yield an attempt for each candidate, round after round, until one is not refused."""
@@ -129,7 +138,7 @@ class Provisioner:
         limit = limits.first_limit(run.ledger, run.id, spec, hourly)
         if limit and limit.at <= time.time():
             raise JobError(limits.describe(limit, spec))
-        environment = run.environment
+        environment, deadline = run.environment, limits.deadline(limit, spec)
         ours = ownership(run.ledger.installation, environment.id, self._expiry())
         request = LaunchRequest(
             spec=spec,
@@ -138,10 +147,14 @@ class Provisioner:
             labels=spec.labels | ours,
             public_key=environment.public_key,
             kept=is_kept(spec),
-            deadline=limits.deadline(limit, spec),
+            deadline=deadline and deadline + self._handover_seconds,
             seed_storage=run.seed and run.seed.storage,
         )
         return with_floor(run.ledger, request) or request
+
+    @property
+    def _handover_seconds(self) -> int:
+        return limits.HANDOVER_SECONDS if self._run.row.options.get("hands_over") else 0
 
     def _expiry(self) -> float | None:
         """The time after which `reap` may delete this run's resources without its record."""
@@ -150,7 +163,7 @@ class Provisioner:
         span = spec.max_duration.seconds + spec.grace.seconds + (waiting.seconds if waiting else 0)
         if is_kept(spec) or span == math.inf:
             return None
-        row = self._run.row
+        row, span = self._run.row, span + self._handover_seconds
         # It moves in whole hours, so that the steps of one attempt seldom change for the next.
         waited = max((row.first_machine_at or time.time()) - row.created_at, 0)
         return row.created_at + (waited // 3600 + 1) * 3600 + span + DEADLINE_MARGIN

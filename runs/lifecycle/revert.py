@@ -2,7 +2,7 @@
 
 from ...infra.errors import CloudError
 from ...infra.request import LaunchRequest
-from ...infra.step import Change
+from ...infra.step import Change, SharedStep
 from ..environment.dry_run import PlannedChange, planned_changes
 from ..environment.scaling import floor_lock, forget_floor, with_floor
 from ..ledger.locks import locked
@@ -40,6 +40,8 @@ def _next(run: Run, kept: LaunchRequest, roles: set[str]) -> PlannedChange | Non
     """Nodes that the run added go last, and in reverse: a machine before its disk."""
     shrinking = None
     for found in planned_changes(run.steps, kept):
+        if isinstance(found.step, SharedStep):
+            continue
         if found.change in (None, Change.REPLACE):
             return None
         if found.change is Change.NONE or found.step.role not in roles:

@@ -10,8 +10,8 @@ from ...infra.cloud import Cloud
 from ...infra.request import LaunchRequest
 from ...jobs.runner import CheckpointSource
 from ...spec.loading.env_files import job_variables
-from ...spec.models.pipeline import Spec
-from ...spec.models.schema import from_dict
+from ...spec.models.pipeline import RunSpec
+from ...spec.models.schema import stored_spec
 from ...spec.models.train import TrainSpec
 from .. import registry
 from ..environment.reconciler import Reconciler
@@ -50,6 +50,8 @@ class Run:
         self.read_block: BlockReader | None = None
         self.on_release: Callable[[bool], None] = lambda _: None
         """Told, once the lease is released, whether the run is settled."""
+        self.hand_over: Callable[[], bool] = lambda: False
+        """Offers the machines of the finished run to a waiting one, and says if that took them."""
         self.job: Job | None = None
         """The job of the latest attempt that this process has seen."""
         self.activity = Activity()
@@ -74,8 +76,8 @@ class Run:
         return self.ledger.environment(self.lease.environment_id)
 
     @cached_property
-    def spec(self) -> Spec:
-        return from_dict(self.row.spec)
+    def spec(self) -> RunSpec:
+        return stored_spec(self.row.spec)
 
     @property
     def open_attempt(self) -> AttemptRow | None:

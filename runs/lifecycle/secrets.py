@@ -6,22 +6,23 @@ from collections.abc import Callable
 
 from ...spec.errors import Fault, SpecError
 from ...spec.loading.env_files import file_variables, job_variables
-from ...spec.models.pipeline import PipelineSpec, Spec
+from ...spec.loading.trials import parts_to_check
+from ...spec.models.pipeline import RunSpec
 from ...spec.models.train import TrainSpec
 
 BlockReader = Callable[[str], str | None]
 """The value of the Prefect Secret block of that name, if there is one."""
 
 
-def require_variables(spec: Spec) -> None:
+def require_variables(spec: RunSpec) -> None:
     """Refuse a secret or a required variable that has no value. It needs no Prefect server."""
-    for one in [step.spec for step in spec.steps] if isinstance(spec, PipelineSpec) else [spec]:
+    for one in (part.spec for part in parts_to_check(spec)):
         read_secrets(one, lambda _: "", strict=True)
         if isinstance(one, TrainSpec):
             job_variables(one)
 
 
-def read_secrets(spec: Spec, read_block: BlockReader | None, *, strict: bool) -> dict[str, str]:
+def read_secrets(spec: RunSpec, read_block: BlockReader | None, *, strict: bool) -> dict[str, str]:
     """Unless `strict`, a secret that cannot be had is left out."""
     values: dict[str, str] = {}
     faults: list[Fault] = []

@@ -15,11 +15,17 @@ class OutputReader:
     """Passes each byte of one run's logs to `write` once. Several nodes' lines get their rank."""
 
     def __init__(
-        self, world: World, run: RunRow, write: Callable[[bytes], object], tail: int | None = None
+        self,
+        world: World,
+        run: RunRow,
+        write: Callable[[bytes], object],
+        tail: int | None = None,
+        title: str = "",
     ) -> None:
-        """With `tail`, it skips all but that many of each node's lines so far."""
-        self._world, self._run, self._write = world, run, write
+        """With `tail`, it skips all but that many of each node's lines. `title` leads each line."""
+        self._world, self._run, self._write, self._title = world, run, write, title
         self._lines: dict[Path, Lines] = defaultdict(Lines)
+        self._several = False
         self._offsets: dict[Path, int] = defaultdict(int)
         if tail is not None:
             self._offsets |= tail_offsets(log_files(world, run.id), tail)
@@ -27,21 +33,25 @@ class OutputReader:
     def read(self, sizes: Mapping[str, int] | None = None) -> None:
         """Write what is new. `sizes` says, by file name, how far to read."""
         files = log_files(self._world, self._run.id)
-        several = self._run.spec.get("num_nodes", 1) > 1 or any(file.node for file in files)
+        self._several = self._run.spec.get("num_nodes", 1) > 1 or any(file.node for file in files)
         for file in files:
             end = None if sizes is None else sizes.get(file.path.name, 0)
             for block in file.read(self._offsets[file.path]):
                 if end is not None and not (block := block[: self._left(file, end)]):
                     break
                 self._offsets[file.path] += len(block)
-                lines = self._lines[file.path]
-                self._write(marked(lines.feed(block), file.node) if several else block)
+                by_line = self._several or self._title
+                self._send(self._lines[file.path].feed(block) if by_line else block, file)
 
     def finish(self) -> None:
         """Write the rest, with any last line that has no end."""
         self.read()
         for file in log_files(self._world, self._run.id):
-            self._write(marked(self._lines[file.path].flush(), file.node))
+            self._send(self._lines[file.path].flush(), file)
+
+    def _send(self, data: bytes, file: LogFile) -> None:
+        data = marked(data, file.node) if self._several else data
+        self._write(marked(data, self._title) if self._title else data)
 
     def _left(self, file: LogFile, end: int) -> int:
         return max(end - self._offsets[file.path], 0)

@@ -30,6 +30,10 @@ class Listener:
 
     def event(self, name: str, details: dict[str, Any]) -> None: ...
 
+    def beside_others(self, title: str, *, quiet: bool) -> "Listener":
+        """The listener for a group's member that runs beside others. A trial is `quiet`."""
+        return self
+
 
 _watching: ContextVar[tuple[tuple[Listener, Mailbox], ...]] = ContextVar("watching", default=())
 
@@ -44,6 +48,12 @@ def watching(listener: Listener) -> Iterator[None]:
     finally:
         _watching.reset(token)
         mailbox.wait(_FLUSH_SECONDS)
+
+
+def watch_beside_others(title: str, *, quiet: bool) -> None:
+    """Make the runs that are taken up in this context report as members under that title."""
+    own = (listener.beside_others(title, quiet=quiet) for listener, _ in _watching.get())
+    _watching.set(tuple((listener, Mailbox(listener)) for listener in own))
 
 
 class Listeners(Listener):

@@ -95,9 +95,10 @@ class Lines:
         return rest + b"\n" if rest else b""
 
 
-def marked(lines: bytes, node: int) -> bytes:
-    """Whole lines, each led by its node's rank."""
-    mark = b"[rank %d] " % node
+def marked(lines: bytes, source: int | str) -> bytes:
+    """Whole lines, each led by its node's rank, or by the title of a group's member."""
+    title = f"rank {source}" if isinstance(source, int) else " ".join(source.split())
+    mark = f"[{title}] ".encode(errors="replace")
     return mark + lines[:-1].replace(b"\n", b"\n" + mark) + b"\n" if lines else b""
 
 

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+import sqlalchemy as sql
+
 from ..ledger import Ledger, cost
 from ..ledger.heartbeat import holds, is_asleep
-from ..ledger.records import AttemptRow, ChargeRow, EnvironmentRow, RunRow
+from ..ledger.records import GROUP_KINDS, AttemptRow, ChargeRow, EnvironmentRow, RunRow
 from ..ledger.schema import environments, runs
 from ..ledger.states import Cleanup, Outcome, Phase
+from .members import add_members
 from .summary_types import AttemptSummary, Summary
 from .usage import gpu_figures, utilization
 
@@ -19,8 +22,13 @@ def summarize(ledger: Ledger, run_id: str) -> Summary:
 
 
 def recent(ledger: Ledger, limit: int | None) -> list[Summary]:
-    """The newest runs, and however old, any whose environment still exists."""
-    newest = ledger.runs(limit=limit)
+    """The newest runs, and however old, any whose environment still exists.
+
+    With a `limit`, a sweep stands for the trials that have ended.
+    """
+    sweeps = sql.select(runs.c.id).where(runs.c.kind.in_(["sweep", "group"]))
+    no_trial = runs.c.parent.is_(None) | runs.c.parent.not_in(sweeps)
+    newest = ledger.runs(no_trial, limit=limit) if limit else ledger.runs()
     existing = ledger.runs(runs.c.id.in_([found.run_id for found in ledger.open_environments()]))
     rows = sorted({row.id: row for row in newest + existing}.values(), key=lambda r: -r.created_at)
     batches = (rows[start : start + 500] for start in range(0, len(rows), 500))
@@ -103,11 +111,15 @@ def _summary(
         fix = f"`ebbtide resume {row.id}` goes on with it, `ebbtide cancel {row.id}` ends it."
         summary["outcome"], summary["reason"] = "interrupted", f"Its flow is gone. {fix}"
     fault = row.fault
-    if row.kind == "pipeline":
-        steps = ledger.children(row.id)
-        _add_steps(summary, summaries(ledger, steps))
-        summary["gpu_utilization"] = utilization(ledger.run_facts([s.id for s in steps]).values())
-        fault = "provision" if steps and steps[-1].fault == "provision" else fault
+    if (parameters := row.options.get("parameters")) is not None:
+        summary["parameters"] = parameters
+    if row.kind in GROUP_KINDS:
+        members = ledger.children(row.id)
+        add_members(summary, row, members, summaries(ledger, members), facts.get("skipped", {}))
+        measured = ledger.run_facts(ledger.descendant_ids(row.id))
+        summary["gpu_utilization"] = utilization(measured.values())
+        faults = {member.fault for member in members if member.outcome == Outcome.FAILED}
+        fault = "provision" if faults == {"provision"} else fault
     summary["exit_code"] = exit_code(summary, fault)
     return summary
 
@@ -147,34 +159,6 @@ def _attempt_summary(attempt: AttemptRow) -> AttemptSummary:
         "detail": attempt.detail,
         "exit_code": attempt.exit_code,
     }
-
-
-def _add_steps(summary: Summary, steps: list[Summary]) -> None:
-    """Make a pipeline's summary cover those of its steps."""
-    cleanups = {summary["cleanup"], *(step["cleanup"] for step in steps)}
-    summary["steps"] = steps
-    summary["cost_usd"] = _total([step["cost_usd"] for step in steps])
-    summary["usd_per_hour"] = _total([step["usd_per_hour"] for step in steps])
-    measured = [step for step in steps if step["gpu_utilization"] is not None]
-    if measured:
-        summary["idle_cost_usd"] = _total([step["idle_cost_usd"] for step in measured])
-        summary["gpu_utilization_now"] = steps[-1]["gpu_utilization_now"]
-    summary["cleanup"] = next(state for state in ("pending", "kept", "clean") if state in cleanups)
-    summary["attempts"] = [attempt for step in steps for attempt in step["attempts"]]
-    summary["standing"] = [line for step in steps for line in step["standing"]]
-    summary["overdue"] = any(step["overdue"] for step in steps)
-    for key in ("warnings", "missing_outputs"):
-        summary[key] += [f"{step['name']}: {line}" for step in steps for line in step[key]]
-    summary["metrics"] = {
-        f"{step['name']}.{name}": value for step in steps for name, value in step["metrics"].items()
-    }
-    for key in ("outputs", "endpoint"):
-        summary[key] = next((step[key] for step in reversed(steps) if step[key]), None)
-
-
-def _total(amounts: list[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return round(sum(known), 6) if len(known) == len(amounts) else None
 
 
 def _time(seconds: float) -> str:

@@ -26,7 +26,7 @@ class Summary(TypedDict):
     simulated: bool
     labels: dict[str, str]
     user: str | None
-    outcome: Literal["running", "succeeded", "failed", "cancelled", "interrupted"]
+    outcome: Literal["running", "succeeded", "failed", "cancelled", "interrupted", "skipped"]
     active: bool
     reason: str | None
     warnings: list[str]
@@ -52,3 +52,9 @@ class Summary(TypedDict):
     ended_at: str | None
     exit_code: int | None
     steps: NotRequired[list["Summary"]]
+    """A pipeline's. Each has its name as `step`."""
+    step: NotRequired[str]
+    trials: NotRequired[list["Summary"]]
+    """A sweep's or a group's. Each has its `parameters`."""
+    parameters: NotRequired[dict[str, str]]
+    best: NotRequired[str | None]

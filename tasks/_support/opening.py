@@ -16,7 +16,7 @@ from ...runs.lifecycle.run import Run
 from ...runs.reporting.warnings import WarningRecorder
 from ...runs.start import Options
 from ...spec import settings
-from ...spec.models.pipeline import Spec
+from ...spec.models.pipeline import RunSpec
 from ..preflight import check
 from .auto_resume import is_auto_resumed
 
@@ -32,12 +32,11 @@ def choose_world(simulate: bool) -> World:
 
 def open_run(
     world: World,
-    spec: Spec,
+    spec: RunSpec,
     options: Options | None = None,
     *,
     resume: str | None = None,
     key: str | None = None,
-    parent: str | None = None,
 ) -> Run:
     """Take up the run named `resume`, or the one that has this `key`, or else start one."""
     if run := _handed_over.get():
@@ -47,13 +46,13 @@ def open_run(
     if resume:
         return start.resume(world, ledger.find_run(resume).id)
     if key and (earlier := ledger.run_with_key(key)):
-        return _resume_when_free(world, earlier.id)
+        return resume_when_free(world, earlier.id)
     options = options or Options()
     if options.from_run:
         options = replace(options, from_run=ledger.find_run(options.from_run).id)
     # A rollback's model is in the cluster already, wherever it came from.
-    warnings = [] if options.rollback else check(spec, world.simulated)
-    run = start.begin(world, spec, options, key, parent)
+    warnings = [] if options.rollback or spec.kind == "group" else check(spec, world.simulated)
+    run = start.begin(world, spec, options, key)
     with contextlib.suppress(LedgerError):  # the caller must get the run, to release it
         for text in warnings:
             WarningRecorder(ledger, run.id).warn(text)
@@ -71,7 +70,7 @@ def handing_over(run: Run) -> Iterator[None]:
         run.release()  # in case the flow never started
 
 
-def _resume_when_free(world: World, run_id: str) -> Run:
+def resume_when_free(world: World, run_id: str) -> Run:
     """Resume the run, waiting out the lease of a worker that died on another host."""
     give_up = time.monotonic() + LEASE_SECONDS + 10
     automatic = run_id in cancelled_here or is_auto_resumed()

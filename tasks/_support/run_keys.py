@@ -9,7 +9,7 @@ from uuid import UUID
 from prefect.context import FlowRunContext, TaskRunContext
 
 from ...runs.lifecycle.attempt import MisuseError
-from ...spec.models.pipeline import Spec
+from ...spec.models.pipeline import RunSpec
 
 
 class _Opener(NamedTuple):
@@ -28,7 +28,7 @@ _lock = threading.Lock()
 _openers: dict[str, _Opener] = {}
 
 
-def claim_key(spec: Spec, given: str | None) -> str | None:
+def claim_key(spec: RunSpec, given: str | None) -> str | None:
     """Return the ledger's key for a run that is being opened. None outside a flow.
 
     Without a `given` key, runs are told apart by their specs, and equal specs by their order.

@@ -1,0 +1,1 @@
+"""Runs that have members: a sweep, a pipeline or a flow's `group`."""

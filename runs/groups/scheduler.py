@@ -1,0 +1,242 @@
+"""Starts a group's members, each in a thread, as room and budget allow."""
+
+import contextlib
+import contextvars
+import math
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from ...jobs.runner import JobError
+from ...spec.models.pipeline import Spec
+from ...spec.models.train import TrainSpec
+from .. import guard, start
+from ..ledger import budget, cost
+from ..ledger.budget import Admission
+from ..ledger.database import LedgerError
+from ..ledger.records import GROUP_KINDS, RunRow
+from ..ledger.states import Outcome, Phase
+from ..lifecycle.run import Run
+from ..reporting.warnings import WarningRecorder
+from . import handover, members
+
+_TICK = 1.0
+
+
+class LimitReachedError(JobError):
+    """A member was not started, because its group's `max_cost` or `max_duration` was reached."""
+
+
+@dataclass(eq=False)
+class Member:
+    key: str
+    """Tells it from the group's other members, also after a resume."""
+    spec: Spec
+    """As the group was given it."""
+    options: start.Options
+    play: Callable[[Run | None], Any]
+    """Takes the open run to its end, and returns the future's result. None is a finished run."""
+    warnings: Sequence[str] = ()
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    future: Future[Any] = field(default_factory=Future[Any])
+
+    @cached_property
+    def wants(self) -> object:
+        return handover.wants(self.spec) if self.options.hands_over else None
+
+
+class Scheduler:
+    def __init__(self, run: Run, max_parallel: int | None, resume: Callable[[str], Run]) -> None:
+        """`resume` takes up a member that an earlier try of the group has left."""
+        self._run, self._ledger, self._resume = run, run.ledger, resume
+        self._max_parallel = max_parallel or math.inf
+        self.groups = [run.row, *run.ledger.ancestors(run.row)]
+        self._changed = threading.Condition()
+        self._waiting: list[Member] = []
+        self._running: set[Member] = set()
+        self._without_machines: set[Member] = set()
+        """Those that still run, but have handed their machines on."""
+        self._earlier = {row.key: row for row in run.ledger.children(run.id)}
+        """The runs of an earlier try, until their members start."""
+        self._least_cost: dict[str, float] = {}
+        """Of the members that have succeeded, by their spec's name."""
+        self._stop: BaseException | None = None
+        self.limit_reached: str | None = None
+        """The limit of the group that has stopped a member, or kept one from starting."""
+        for row in self._earlier.values():
+            self._note_cost(row)
+        threading.Thread(target=self._dispatch, name=run.id, daemon=True).start()
+
+    def add(self, member: Member) -> None:
+        with self._changed:
+            earlier = self._earlier.get(member.key)
+            if not (earlier and earlier.outcome == Outcome.SUCCEEDED and _is_settled(earlier)):
+                self._waiting.append(member)
+                self._refuse_waiting()
+                return self._changed.notify_all()
+        member.future.set_result(member.play(None))
+
+    def wait(self) -> None:
+        """Wait until every member has ended, and end the runs that no member has taken up."""
+        with self._changed:
+            while self._waiting or self._running:
+                self._changed.wait(_TICK)
+        for row in self._earlier.values():
+            if not _is_settled(self._ledger.run(row.id)):
+                guard.cancel(self._ledger, row.id)
+        if self._stop:
+            raise self._stop
+        self._run.pause(0)
+
+    def stop(self, why: BaseException) -> None:
+        """Start no more. The futures of the members that wait get that error."""
+        with self._changed:
+            self._stop = self._stop or why
+            self._refuse_waiting()
+            self._changed.notify_all()
+
+    def _dispatch(self) -> None:
+        try:
+            while not self._stop:
+                self._run.pause(0)
+                with self._changed:
+                    if not self._start_next():
+                        self._changed.wait(_TICK)
+        except BaseException as error:
+            self.stop(error)
+
+    def _start_next(self) -> bool:
+        """Start or refuse one member, if it is time to."""
+        if not self._waiting:
+            return False
+        # A run that an earlier try left in flight has its room and its part of the budget.
+        for key, row in self._earlier.items():
+            if not _is_settled(row):
+                self._earlier[key] = self._ledger.run(row.id)
+        flying = {key for key, row in self._earlier.items() if not _is_settled(row)}
+        if member := next((each for each in self._waiting if each.key in flying), None):
+            return self._launch(member)
+        if len(self._running - self._without_machines) + len(flying) >= self._max_parallel:
+            return False
+        member = self._waiting[0]
+        admission = self._admit(member)
+        if admission is Admission.GRANTED:
+            return self._launch(member)
+        # A member that still runs may yet prove that the others cost less.
+        if admission is Admission.SPENT and not self._running:
+            self.limit_reached = self.limit_reached or "max_cost"
+            self._waiting.remove(member)
+            kind, title = self.groups[0].kind, member.options.title
+            message = f"The {kind}'s {self.limit_reached} was reached before {title} could start."
+            member.future.set_exception(LimitReachedError(message))
+            return True
+        return False
+
+    def _admit(self, member: Member) -> Admission:
+        if members.seconds_left(self._ledger, self.groups) < 1:
+            self.limit_reached = "max_duration"
+        if self.limit_reached:
+            return Admission.SPENT
+        if member.spec.kind in GROUP_KINDS:  # its own members reserve
+            return Admission.GRANTED
+        return budget.admit(
+            self._ledger,
+            self.groups,
+            member.key,
+            member.options.width,
+            most=member.spec.max_cost or math.inf,
+            expected=self._least_cost.get(member.spec.name, 0) if member.options.hands_over else 0,
+        )
+
+    def _launch(self, member: Member, child: Run | None = None) -> bool:
+        self._waiting.remove(member)
+        self._running.add(member)
+        earlier = self._earlier.pop(member.key, None)
+        work = partial(member.context.run, self._work, member, child, earlier)
+        # A daemon, so that a second Ctrl-C can leave the member to its watchdog.
+        threading.Thread(target=work, name=member.key, daemon=True).start()
+        return True
+
+    def _work(self, member: Member, child: Run | None, earlier: RunRow | None) -> None:
+        try:
+            with self._run.activity.task():
+                with contextlib.suppress(start.FinishedError):
+                    child = child or (self._resume(earlier.id) if earlier else self._begin(member))
+                    child.hand_over = partial(self._hand_over, member, child)
+                result = member.play(child)
+                if child:
+                    self._note_ending(member, child.row)
+            member.future.set_result(result)
+        except BaseException as error:
+            member.future.set_exception(error)
+        finally:
+            try:
+                if child:
+                    child.release()
+                elif not earlier or _is_settled(earlier):
+                    self._ledger.db.write(budget.release(member.key))
+            finally:
+                with self._changed:
+                    self._running.remove(member)
+                    self._without_machines.discard(member)
+                    self._changed.notify_all()
+
+    def _spec_of(self, member: Member) -> Spec:
+        spec = members.under_groups(member.spec, self.groups)
+        return members.within(spec, members.seconds_left(self._ledger, self.groups))
+
+    def _begin(self, member: Member, giver: Run | None = None) -> Run:
+        world, spec = self._run.world, self._spec_of(member)
+        child = start.begin(world, spec, member.options, member.key, self._run.id, giver)
+        for text in member.warnings:
+            with contextlib.suppress(LedgerError):  # the caller must get the run, to release it
+                WarningRecorder(self._ledger, child.id).warn(text)
+        return child
+
+    def _hand_over(self, member: Member, giver: Run) -> bool:
+        """Start the first waiting member that can use the giver's machines, on them."""
+        # Whatever goes wrong here, the machines are then torn down as usual.
+        with contextlib.suppress(Exception), self._changed:
+            self._note_cost(giver.row)
+            alike = (m for m in self._waiting if m.wants == member.wants)
+            heir = next((m for m in alike if m.key not in self._earlier), None)
+            request = handover.offered(giver) if heir and member.wants else None
+            if not (heir and request) or self._stop or self._ledger.cancel_asked(self._run.id):
+                return False
+            spec = self._spec_of(heir)
+            assert isinstance(spec, TrainSpec)
+            if handover.lasts_for(giver, request, spec) and self._admit(heir) is Admission.GRANTED:
+                try:
+                    child = heir.context.run(self._begin, heir, giver)
+                except Exception:
+                    if row := self._ledger.run_with_key(heir.key):
+                        self._earlier[heir.key] = row
+                    raise
+                self._without_machines.add(member)
+                self._launch(heir, child)
+        return _is_settled(giver.row)
+
+    def _note_cost(self, row: RunRow) -> None:
+        if row.outcome == Outcome.SUCCEEDED:
+            usd = cost.spent(self._ledger.charges([row.id]), self._ledger.db.now()) or 0
+            self._least_cost[row.name] = min(usd, self._least_cost.get(row.name, math.inf))
+
+    def _note_ending(self, member: Member, row: RunRow) -> None:
+        """Learn what the member cost, and whether a limit that is the group's has ended it."""
+        with self._changed:
+            self._note_cost(row)
+            own = member.spec.model_dump(mode="json", include={"max_cost", "max_duration"})
+            for limit, value in own.items():
+                if (row.reason or "").startswith(limit) and row.spec[limit] != value:
+                    self.limit_reached = self.limit_reached or limit
+
+    def _refuse_waiting(self) -> None:
+        while self._stop and self._waiting:
+            self._waiting.pop().future.set_exception(self._stop)
+
+
+def _is_settled(row: RunRow) -> bool:
+    return row.phase == Phase.SETTLED

@@ -1,0 +1,110 @@
+"""Runs a group's members as subflows, and gives each a Prefect future."""
+
+import contextlib
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from prefect import tags
+from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
+from prefect.exceptions import CancelledRun
+from prefect.futures import PrefectConcurrentFuture, PrefectFuture
+from prefect.runtime import flow_run
+from prefect.states import Cancelled, Completed, Failed
+
+from ...runs.groups.scheduler import LimitReachedError
+from ...runs.lifecycle.run import Run
+from ...runs.reporting.summary import summarize
+from ...runs.reporting.summary_types import Summary
+from ...runs.reporting.trials import ending_line
+from .artifacts import TrialsArtifact
+from .errors import NotStartedError, RunFailedError
+from .opening import handing_over
+
+if TYPE_CHECKING:
+    from ..context import ManagedRun
+
+
+class Subflows:
+    def __init__(self, group: "ManagedRun") -> None:
+        self._group = group
+        self.table = TrialsArtifact(group.ledger, group.id)
+
+    def player(
+        self, key: str, after: Sequence[PrefectFuture[Summary]], prepare: Callable[[Run], None]
+    ) -> Callable[[Run | None], State[Any]]:
+        """Return what takes the member's run to its end, and gives the state of its future."""
+
+        def play(run: Run | None) -> State[Any]:
+            ledger = self._group.ledger
+            if run is None:
+                finished = ledger.run_with_key(key)
+                assert finished
+                return _state_of(summarize(ledger, finished.id))
+            prepare(run)
+            title = run.row.options.get("title") or run.spec.name
+            is_trial = run.row.options.get("parameters") is not None
+            self._note(f"{title}: started as {run.id}" if is_trial else f"Step {title}")
+            self.table.renew()
+            subflow = _call(run, title, [each.state for each in after])
+            summary = summarize(ledger, run.id)
+            if is_trial:
+                self._note(f"{title}: {ending_line(summary, ledger.run(self._group.id).spec)}")
+                self.table.renew()
+            state = _state_of(summary)
+            state.state_details = subflow.state_details  # for the edges of Prefect's graph
+            return state
+
+        return play
+
+    def future_of(self, member: Future[State[Any]]) -> PrefectFuture[Summary]:
+        """Return a future that has a final state also if the member never got to run."""
+        states = Future[Any]()
+
+        def settle(_: object) -> None:
+            try:
+                states.set_result(self._state_after(member.exception()) or member.result())
+            except Exception as error:  # the ledger cannot be read
+                states.set_result(Failed(data=error, message=str(error)))
+
+        member.add_done_callback(settle)
+        return PrefectConcurrentFuture(uuid.uuid4(), states)
+
+    def _state_after(self, error: BaseException | None) -> State[Any] | None:
+        if isinstance(error, LimitReachedError):
+            error = NotStartedError(summarize(self._group.ledger, self._group.id), str(error))
+        if isinstance(error, Exception):
+            return Failed(data=error, message=str(error))
+        return error and _cancelled(f"{self._group.id} was cancelled.")
+
+    def _note(self, text: str) -> None:
+        if self._group.held:
+            self._group.held.listeners.note(text)
+
+
+def _call(run: Run, title: str, after: list[State[Any]]) -> State[Any]:
+    # By its entrypoint, as a deployment names it: the flows are built on this package.
+    flow = resolve_name(f"ebbtide.flows.{run.spec.kind}:{run.spec.kind}")
+    parent = FlowRunContext.get()
+    # Prefect numbers subflows as they start, and on a retry would take one for another.
+    unnumbered = parent.model_copy(update={"detached": True}) if parent else None
+    done = [state for state in after if state.is_completed() and state.state_details.task_run_id]
+    # With its parent's tags, a member is marked as crashed too if the process dies.
+    with handing_over(run), unnumbered or contextlib.nullcontext(), tags(*flow_run.get_tags()):
+        named = flow.with_options(flow_run_name=lambda: title[:200])
+        return named(run.spec, run.world.simulated, return_state=True, wait_for=done)
+
+
+def _state_of(summary: Summary) -> State[Any]:
+    if summary["exit_code"] == 0:
+        return Completed(data=summary)
+    if summary["exit_code"] == 130:
+        return _cancelled(f"{summary['id']} was cancelled.")
+    return Failed(data=(error := RunFailedError(summary)), message=str(error))
+
+
+def _cancelled(message: str) -> State[Any]:
+    return Cancelled(data=CancelledRun(message), message=message)
