@@ -71,7 +71,7 @@ def is_left_pending(lab):
 
 def _read_run(lab, column):
     with contextlib.closing(sqlite3.connect(lab.home / "simulated/ledger.db", 60)) as ledger:
-        return ledger.execute(f"select {column} from runs").fetchone()[0]
+        return ledger.execute(f"select {column} from runs where name = 'job'").fetchone()[0]
 
 
 KILLS = {

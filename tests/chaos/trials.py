@@ -7,7 +7,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from ebbtide.tests.chaos import full_disk, software
+from ebbtide.tests.chaos import full_disk, neighbours, software
 from ebbtide.tests.chaos.blows import (
     BLOWS,
     CANCELS,
@@ -32,6 +32,8 @@ TYPES = {
     "gcp": _GCP,
     "oci": [*_OCI_NETWORK, "instance:Instance"],
     "oci-pool": ["subnet:Subnet", *_OCI_POOL],
+    "gcp-shared": ["network:Network", *neighbours.JOINING["gcp-shared"]],
+    "oci-shared": ["vcn:Vcn", *neighbours.JOINING["oci-shared"]],
     "databricks": [":InstancePool", ":Cluster", ":Volume"],
     "container": [],
     "mount": [":BucketIAMMember"],
@@ -41,6 +43,8 @@ WITHOUT_A_CLUSTER = tuple(cloud for cloud in TYPES if cloud != "gke")
 WITHOUT_ROOT = tuple(cloud for cloud in WITHOUT_A_CLUSTER if cloud not in software.KINDS)
 _PRINTED = {
     "gcp": JOB_MOMENTS,
+    "gcp-shared": [],
+    "oci-shared": [],
     "container": ["✓ upload", "Pulled ", "working", "✓ run"],
     "mount": ["Mounted ", "working"],
     "gke": ["as a canary", "✓ stable deployment", "✓ collect"],
@@ -71,7 +75,8 @@ def moments(clouds):
         calls = [(op, kind) for op in ("create", "delete") for kind in TYPES[cloud]]
         printed = _PRINTED.get(cloud, ["✓ upload", "working"])
         for moment in [*calls, *(("printed", text) for text in printed)]:
-            if moment not in _NEVER:
+            # With a neighbour, its subnet stays when the struck run leaves.
+            if moment not in _NEVER and (cloud, *moment) != ("gcp-shared", "delete", _GCP[1]):
                 yield cloud, moment
 
 
@@ -102,22 +107,23 @@ def run_trial(lab, trial, cluster=None, models=None, podman=None):
 
 
 def _run_in_terminal(lab, trial, *rigs):
-    with contextlib.closing(Terminal()) as terminal:
+    with contextlib.closing(Terminal()) as terminal, neighbours.neighbour_of(lab, trial) as other:
         try:
-            return _run(lab, trial, terminal, *rigs)
+            return _run(lab, trial, terminal, other, *rigs)
         except AssertionError as error:
             error.add_note(f"{trial}\n{terminal.text[-6000:]}")
             raise
 
 
-def _run(lab, trial, terminal, cluster, models, podman):
+def _run(lab, trial, terminal, neighbour, cluster, models, podman):
     if trial.cloud == "gke":
         spec = _smoke_test(lab, cluster, models)
     elif trial.cloud in software.KINDS:
         spec = software.write_spec(lab, trial.cloud, podman)
     else:
-        spec = write_job(lab, trial.cloud, JOB, grace="1s", stop_timeout="2s")
-    sim = lab.sim
+        cloud = neighbours.KINDS.get(trial.cloud, trial.cloud)
+        spec = write_job(lab, cloud, JOB, grace="1s", stop_timeout="2s")
+    sim, earlier = lab.sim, len(lab.sim.calls())
     kind, what = trial.moment
     if kind != "printed":
         sim.fault(f"slow-{kind}", seconds=2)
@@ -126,14 +132,20 @@ def _run(lab, trial, terminal, cluster, models, podman):
     def reached():
         if kind == "printed":
             return what in terminal.text
-        return any(call["op"] == kind and call["type"].endswith(what) for call in sim.calls())
+        calls = sim.calls()[earlier:]
+        return any(call["op"] == kind and call["type"].endswith(what) for call in calls)
 
     run.until(reached, str(trial), every=0.02)
+    if neighbour:
+        neighbour.arrive()
     time.sleep(trial.linger)
     BLOWS[trial.blow](lab, run, terminal)
     until(lambda: not lab.watchdogs() or is_left_pending(lab), "the watchdog to finish", every=0.5)
     if "watchdog" in trial.blow:
         until(lambda: _reap(lab), "reap to act", every=0.5)
+    if neighbour:
+        last = neighbour.finish()
+        assert last["cleanup"] == "clean" or _only_doubts(last), last
     summary = lab.status("job")
     assert traces(lab) == [], summary
     assert summary["cleanup"] == "clean" or _only_doubts(summary), summary

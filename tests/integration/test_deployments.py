@@ -15,6 +15,7 @@ from ebbtide.tests.support.deployed import ENDED, Deployed, flow_process, left_b
 from ebbtide.tests.support.gated import GatedJob
 from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.reusable import Reusable
+from ebbtide.tests.support.sweeps import GatedSweep
 
 pytestmark = pytest.mark.xdist_group("deployments")
 
@@ -33,6 +34,8 @@ def serving(tmp_path_factory):
                 lab.write_spec("greet", **greet),
                 lab.write_pool(),
             ]
+            lab.sweep = GatedSweep(lab, 5, max_parallel=1, triggers=["search.wanted"])
+            lab.specs.append(lab.sweep.spec)
             lab.serve(*lab.specs)
             set_schedule(lab, "pause")
             yield lab
@@ -43,7 +46,7 @@ def serving(tmp_path_factory):
 
 @pytest.fixture
 def lab(serving):
-    """Serves four specs, with nothing running. A test leaves it so, or else closes `serving`."""
+    """Serves five specs, with nothing running. A test leaves it so, or else closes `serving`."""
     return serving.get()
 
 
@@ -63,6 +66,7 @@ def until_starts(lab, count):
 def test_start_says_what_it_serves_and_the_reaper_runs(lab):
     assert [each["name"] for each in lab.facts["deployments"]] == [
         *(f"train/{name}-sim" for name in ("job", "often", "greet", "actors")),
+        "sweep/search-sim",
         *("scale/actors-sim", "scale/by_name-sim", "teardown/by_name-sim", "reap/all-sim"),
     ]
     assert f"{lab.facts['ui']}/api" == lab.server.env["PREFECT_API_URL"]
@@ -277,3 +281,16 @@ def check_a_real_reaper_ends_an_expired_rehearsal_but_otherwise_leaves_the_simul
     (simulator,) = lab.processes("ebbtide.simulator")
     end_process(simulator)
     assert (reap(), lab.processes("ebbtide.simulator")) == ([], [])
+
+
+def test_a_sweep_takes_the_forms_values_and_prefects_cancel_ends_every_trial(lab):
+    flow_run = lab.server.run("sweep/search-sim", overrides=["max_parallel=2"])
+    lab.serving.until(lambda: len(lab.sweep.starts) == 2, "two trials")
+    lab.server.set_state(flow_run, "CANCELLING", "Cancelling")
+    lab.server.until_ended(flow_run, "Cancelled")
+    run = until(lambda: (found := run_of(lab, flow_run))["cleanup"] == "clean" and found, every=1)
+    assert [each["outcome"] for each in [run, *run["trials"]]] == ["cancelled"] * 3
+    assert (lab.sweep.starts, [left_by(lab, trial) for trial in run["trials"]]) == (
+        [1, 2],
+        [[], []],
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ebbtide.infra.local.processes import is_alive
-from ebbtide.tests.chaos.trials import draw, run_trial
+from ebbtide.tests.chaos.trials import Trial, draw, run_trial
 from ebbtide.tests.support.clouds import traces
 from ebbtide.tests.support.gated import GatedJob
 from ebbtide.tests.support.lab import Lab, until
@@ -152,6 +152,10 @@ def test_each_limit_stops_the_job_and_keeps_its_checkpoint(lab):
     assert float(usd) == pytest.approx(first["cost_usd"] + second.json["cost_usd"], abs=0.01)
 
 
-@pytest.mark.parametrize("trial", draw(seed=2026, count=6), ids=str)
+ALONE = ("gcp", "oci", "oci-pool", "databricks")
+BESIDE_ANOTHER = Trial("gcp-shared", ("create", "network:Network"), "KILL with Pulumi", 0)
+
+
+@pytest.mark.parametrize("trial", [*draw(2026, 6, ALONE), BESIDE_ANOTHER], ids=str)
 def test_a_sample_of_the_chaos_trials(lab, trial):
     assert run_trial(lab, trial)["outcome"] in ("succeeded", "cancelled", "interrupted")

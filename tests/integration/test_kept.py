@@ -74,6 +74,7 @@ def test_a_stockout_in_a_resize_leaves_the_old_sizes(lab):
     }
     assert changes == {
         "network": "unchanged",
+        "firewall": "unchanged",
         "disks": "restart, with the disk intact",
         "machine": "restart, with the disk intact",
     }

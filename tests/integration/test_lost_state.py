@@ -48,7 +48,8 @@ def test_a_kept_machine_is_overdue_and_can_be_ended_with_its_ledger_damaged_or_g
         assert f"{path} is damaged" in said
         assert "ebbtide orphans --delete" in said
     listed = lab.ebbtide("orphans", "--json", code=4).json["resources"]
-    assert {found["environment"] for found in listed} == {summary["id"]}
+    own, network = sorted({found["environment"] for found in listed})
+    assert (own, network[:8]) == (summary["id"], "network-")
 
     for file in path.parent.glob("ledger.db*"):
         file.unlink()
@@ -95,7 +96,7 @@ def test_unknown_machines_with_a_cut_off_state_are_destroyed_and_lost_results_ar
         ledger.execute("update steps set kind = 'gcp.pods' where kind = 'gcp.machines'")
         ledger.execute("update attempts set request = json_set(request, '$.spec.kind', 'dream')")
     # As a full disk leaves them: the machines' state cut off, and the network's with its backup.
-    network, machines = sorted(lab.stacks())
+    _, machines, network = sorted(lab.stacks())
     for path in (network, Path(f"{network}.bak"), machines):
         path.write_text("")
     summary = lab.ebbtide("down", "job", "--json", code=1).json

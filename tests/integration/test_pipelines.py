@@ -1,6 +1,7 @@
 """Pipelines of small training steps."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -85,3 +86,41 @@ def test_the_pipelines_time_limit_binds_its_steps(lab):
     run = lab.ebbtide("run", spec, "--json", code=1).json
     assert [attempt["ended_by"] for attempt in run["attempts"]] == ["limit"]
     assert ("second" in starts(lab), traces(lab)) == (False, [])
+
+
+def test_branches_run_side_by_side_and_a_false_when_skips_what_follows(lab):
+    def step(name, run="true", **fields):
+        run = f"echo {name} >> {lab.folder}/starts; echo in {name}; {run}"
+        spec = f"name: {name}\nresources: {GCP}\nrun: {json.dumps(run)}\nmetrics: m.json"
+        return {"spec": lab.spec(spec, f"{name}.yaml"), **fields}
+
+    def meeting(other, score):
+        wait = f"until grep -q {other} {lab.folder}/starts; do sleep 0.2; done"
+        return f"{wait}; echo '{json.dumps({'val': {'score': score}})}' > m.json"
+
+    steps = [
+        step("new", meeting("old", 0.7)),
+        step("old", meeting("new", 0.8), needs=[]),
+        step("ship", needs=["new"], when="new.val.score > old.val.score"),
+        step("announce"),
+    ]
+    whole = {"name": "fork", "kind": "pipeline", "steps": steps, "max_cost": 5}
+    spec = lab.spec(json.dumps(whole))
+    plan = lab.ebbtide("plan", spec).stdout
+    assert re.search(r"ship +new, old +new.val.score > old.val.score +\$", plan)
+    assert "Worst case in total: $5.00, by max_cost" in plan
+
+    done = lab.ebbtide("run", spec, "--json")
+    assert [(each["step"], each["outcome"]) for each in done.json["steps"]] == [
+        *(("new", "succeeded"), ("old", "succeeded")),
+        *(("ship", "skipped"), ("announce", "skipped")),
+    ]
+    assert "new.val.score is 0.7 and old.val.score is 0.8" in done.json["steps"][2]["reason"]
+    assert (
+        "[old] in old\n" in done.stderr and "[new] in new\n" in lab.ebbtide("logs", "fork").stdout
+    )
+    assert (sorted(starts(lab)), traces(lab)) == (["new", "old"], [])
+
+    lab.spec(json.dumps(whole | {"steps": [steps[0], {**steps[2], "when": "new.score > 0"}]}))
+    failed = lab.ebbtide("run", spec, "--json", code=1).json
+    assert "new.score, but it is missing. It has val.score." in failed["reason"]

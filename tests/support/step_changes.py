@@ -84,7 +84,14 @@ KEPT_VM = gcp.InstancesStep(
 NEW_DISK = {"image": IMAGE + "12", "size": 100, "type": "pd-balanced"}
 THROWAWAY_VM = changed(KEPT_VM, {"boot": NEW_DISK, "stop_after": None, "delete_at": 2e9})
 
+CENTRAL, EAST = (gcp.Region(name=name, has_nat=False) for name in ("us-central1", "us-east4"))
+
 GCP = [
+    *cases(
+        gcp.SharedNetworkStep(**PROJECT, regions=[CENTRAL]),
+        *(RELABEL, {"regions": [CENTRAL, EAST]}),
+        {"regions": [changed(CENTRAL, {"has_nat": True})]},
+    ),
     *cases(
         gcp.NetworkStep(
             **PROJECT,
@@ -175,6 +182,11 @@ OWN_SUBNET = {"id": "ocid1.subnet.oc1..a", "vcn": "ocid1.vcn.oc1..a"}
 VCN = oci.NetworkStep(**PLACE, ssh_from=["192.0.2.1/32"])
 
 OCI = [
+    *cases(
+        oci.SharedNetworkStep(**PLACE, subnets=["public"]),
+        *RETAG,
+        {"subnets": ["private", "public"]},
+    ),
     *cases(
         VCN,
         *(*RETAG, OTHER_REGION, {"ssh_from": ["192.0.2.2/32"]}, {"private": True}),

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from ebbtide.infra.gcp import steps as gcp
+from ebbtide.infra.oci import steps as oci
 from ebbtide.infra.step import Change, Step
 from ebbtide.simulator.world import World
 from ebbtide.tests.support import terraform
@@ -72,7 +74,9 @@ def differences():
 def test_every_field_of_every_step_has_a_case():
     kinds = [kind for name, kind in Step._kinds.items() if name.startswith(("gcp", "gke", "oci"))]
     changed = {(type(case.old), path.partition(".")[0]) for case in CHANGES for path in case.paths}
-    assert {(kind, field) for kind in kinds for field in kind.model_fields} <= changed
+    # A shared network is found by its project or place, so another of those is another network.
+    fixed = {(gcp.SharedNetworkStep, "project"), (oci.SharedNetworkStep, "place")}
+    assert {(kind, field) for kind in kinds for field in kind.model_fields} - fixed <= changed
 
 
 def test_what_plan_says_is_changed_in_place_is_not_replaced(differences):

@@ -1,4 +1,4 @@
-"""`make demo-pipeline` and `make demo-serve`, on real Spark, TensorFlow and Kubernetes."""
+"""The demos and the gated example, on real Spark, TensorFlow and Kubernetes."""
 
 import json
 import re
@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from ebbtide.tests.cluster import install
+from ebbtide.tests.support.clouds import traces
 from ebbtide.tests.support.lab import until
 
 pytestmark = pytest.mark.xdist_group("demos")
@@ -37,3 +39,34 @@ def test_the_demo_trains_serves_predicts_and_leaves_nothing(lab, cluster):
     assert "The simulator holds nothing." in text
     assert not list(scratch.glob("ebbtide-demo-*"))
     until(lambda: not lab.processes(), "the demo's processes to end")
+
+
+@pytest.mark.timeout(1800)
+def test_the_gated_example_serves_a_good_model_and_skips_a_bad_one(lab, cluster):
+    lab.env["EBBTIDE_SIM_KUBECONFIG"] = str(cluster.kubeconfig)
+    lab.ebbtide("init", "gated")
+    sample = json.loads((lab.project / "samples.jsonl").read_text().splitlines()[0])
+    run = ["run", "ebbtide.yaml", "--json", "--env", f"PYTHONPATH={install.tensorflow_packages()}"]
+    run += ["--set", "steps.2.spec.canary.bake=3s", "--set", "steps.2.spec.canary.max_p95=20s"]
+
+    def served():
+        return cluster.get("deployment", "gated-service")["spec"]["template"]
+
+    try:
+        good = lab.ebbtide(*run, "--set", "steps.0.spec.matrix.envs.LR=[0.01, 0.5]", timeout=1200)
+        search, evaluate, ship = good.json["steps"]
+        (best,) = (trial for trial in search["trials"] if trial["id"] == search["best"])
+        assert (best["parameters"], ship["outcome"]) == ({"envs.LR": "0.5"}, "succeeded")
+        assert evaluate["metrics"]["accuracy"] >= 0.9
+        before = served()
+
+        bad = lab.ebbtide(*run, "--set", "steps.0.spec.matrix.envs.LR=[1e-4]", timeout=600).json
+        assert [step["outcome"] for step in bad["steps"]] == ["succeeded", "succeeded", "skipped"]
+        assert (bad["outcome"], served()) == ("succeeded", before)
+        cluster.call("gated-caller", ship["endpoint"], sample["instance"], calls=1)
+        (answer,) = until(lambda: cluster.answers("gated-caller"), "a prediction", every=0.5)
+        assert answer == sample["expect"]["digit"]
+    finally:
+        cluster("delete", "pod", "gated-caller", "--ignore-not-found")
+        lab.ebbtide("down", "gated-service", code=None)
+    assert traces(lab) == []

@@ -4,13 +4,16 @@ The simulator plays the cloud, which an upgrade does not touch, so today's simul
 versions.
 """
 
+import contextlib
 import json
 import signal
+import sqlite3
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from ebbtide.runs.ledger import schema
 from ebbtide.tests.support.clouds import traces
 from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.release import Installation, key_paths
@@ -96,6 +99,11 @@ def changes_since(lab, count):
     return [(call["op"], call["type"].rpartition(":")[2]) for call in calls]
 
 
+def revision(lab):
+    with contextlib.closing(sqlite3.connect(lab.home / "simulated/ledger.db", 60)) as ledger:
+        return ledger.execute("select version_num from alembic_version").fetchone()[0]
+
+
 def machines(lab):
     return {machine["name"] for machine in lab.sim.machines() if machine["running"]}
 
@@ -146,6 +154,7 @@ def release(lab):
         answers=answers(lab),
         supervisor_files=supervisor_files(lab),
         orphan=live["orphan"],
+        revision=revision(lab),
     )
     installation.upgrade()
     return left
@@ -154,6 +163,7 @@ def release(lab):
 @pytest.mark.timeout(1500)
 def test_an_upgrade_with_runs_in_every_state(lab, release):
     check_every_run_opens_with_its_summary_log_and_outputs(lab, release)
+    check_the_ledger_has_migrated(lab, release)
     check_commands_answer_with_the_releases_keys_and_plan_no_change(lab, release)
     check_reap_spares_all_that_is_live_or_kept(lab)
     check_the_releases_watchdog_cleans_up_with_todays_modules(lab, release)
@@ -177,6 +187,10 @@ def check_every_run_opens_with_its_summary_log_and_outputs(lab, release):
     assert lab.ebbtide("logs", "finished").stdout == "start 1 found nothing\nwaiting\ndone\n"
     lab.ebbtide("fetch", "finished", "fetched")
     assert (lab.project / "fetched/results/end").read_text() == "finished done"
+
+
+def check_the_ledger_has_migrated(lab, release):
+    assert (release.revision, revision(lab)) == ("0001", schema.REVISION)
 
 
 def check_commands_answer_with_the_releases_keys_and_plan_no_change(lab, release):

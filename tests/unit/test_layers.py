@@ -16,6 +16,7 @@ CLOUDS = ["gke", "gcp", "oci", "databricks", "kubernetes"]
 SUB_LAYERS = {
     "cli": [["main", "__main__"], ["commands"], ["*"]],
     "runs": [
+        ["groups"],
         ["*"],
         ["lifecycle"],
         ["environment"],

@@ -53,7 +53,7 @@ def machine(tmp_path, monkeypatch):
     (folder / "sudo").chmod(0o755)
     for name in ("systemctl", "packaged-docker", "packaged-nvidia-ctk"):
         program(name)
-    install = "case $* in *docker.io) p=docker;; *toolkit) p=nvidia-ctk;; *) exit;; esac"
+    install = "case $* in *docker.io*) p=docker;; *toolkit) p=nvidia-ctk;; *) exit;; esac"
     program("apt-get", f"{install}; cp {folder}/packaged-$p {folder}/$p")
     monkeypatch.setenv("PATH", str(folder))
     return lambda: (tmp_path / "calls").read_text().splitlines()
@@ -66,7 +66,7 @@ def test_a_bare_machine_gets_docker_and_the_toolkit_once(machine):
         assert engine.provide(True, notes.append, lambda _: None).program == "docker"
 
     assert [call for call in machine() if "update" not in call and " ps " not in call] == [
-        "apt-get -qy -o DPkg::Lock::Timeout=300 install docker.io",
+        "apt-get -qy -o DPkg::Lock::Timeout=300 install docker.io apparmor",
         "systemctl enable --now docker",
         "apt-get -qy -o DPkg::Lock::Timeout=300 install nvidia-container-toolkit",
         "packaged-nvidia-ctk runtime configure --runtime=docker",

@@ -16,6 +16,7 @@ from ebbtide.infra.errors import (
 from ebbtide.infra.gcp.cloud import Gcp
 from ebbtide.infra.gcp.fleet import GcpFleet
 from ebbtide.infra.gcp.policies import Policies
+from ebbtide.infra.step import SharedStep
 from ebbtide.infra.world import Access
 from ebbtide.infra.worlds import SimulatedWorld
 from ebbtide.jobs.runner import AttemptResult, JobError
@@ -59,6 +60,8 @@ class FakeStack:
         if self._step.machines and self._cloud.refusals:
             raise self._cloud.refusals.pop(0)
         self._cloud.stacks[self._name] = self._step
+        if isinstance(self._step, SharedStep):
+            return self._step.preview_outputs(self._name)
         return self._step.outputs(**{key: OUTPUTS[key] for key in self._step.outputs.model_fields})
 
     def destroy(self, keep_stack=False):
