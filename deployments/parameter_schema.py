@@ -34,6 +34,8 @@ def _arrange(fields: dict[str, Schema]) -> None:
         fields[key] |= {"position": position, "title": key}
         if key == "envs":  # the model turns a bare 3 into text, so the server need not refuse it
             fields[key]["additionalProperties"] = {"type": ["string", "number", "boolean"]}
+        if key == "matrix":
+            fields[key]["additionalProperties"] = True
         for choice in fields[key].get("anyOf", []):
             if title := _TABS.get(choice.get("type")):
                 choice["title"] = title

@@ -13,7 +13,6 @@ from ..jobs.runner import JobError
 from ..runs.groups import members, trials
 from ..runs.groups.scheduler import Member, Scheduler
 from ..runs.ledger.lease import LeaseLostError
-from ..runs.ledger.states import Phase
 from ..runs.lifecycle.attempt import MisuseError
 from ..runs.lifecycle.run import Run
 from ..runs.reporting.listeners import watch_beside_others
@@ -146,13 +145,10 @@ class Group:
         if not self._scheduler:
             return
         self._scheduler.stop(MisuseError(f"{self.id} has ended. Submit runs inside its block."))
-        ledger = self._run.ledger
         if isinstance(error, Exception):
-            for row in ledger.children(self.id):
-                if row.phase == Phase.WORKING:
-                    ledger.ask_cancel(row.id)
+            self._scheduler.cancel_members()
         elif error and not isinstance(error, LeaseLostError | asyncio.CancelledError):
-            return ledger.ask_cancel(self.id)
+            return self._run.ledger.ask_cancel(self.id)
         self._subflows.table.renew(at_once=True)
 
 

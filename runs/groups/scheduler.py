@@ -64,10 +64,12 @@ class Scheduler:
         self._least_cost: dict[str, float] = {}
         """Of the members that have succeeded, by their spec's name."""
         self._stop: BaseException | None = None
+        self._cancelling = False
         self.limit_reached: str | None = None
         """The limit of the group that has stopped a member, or kept one from starting."""
         for row in self._earlier.values():
             self._note_cost(row)
+        run.lease.write(budget.release_unused(run.id))
         threading.Thread(target=self._dispatch, name=run.id, daemon=True).start()
 
     def add(self, member: Member) -> None:
@@ -97,6 +99,13 @@ class Scheduler:
             self._stop = self._stop or why
             self._refuse_waiting()
             self._changed.notify_all()
+
+    def cancel_members(self) -> None:
+        """Cancel those under way, but not the group itself. Call `stop` first."""
+        self._cancelling = True
+        for row in self._ledger.children(self._run.id):
+            if row.phase == Phase.WORKING:
+                self._ledger.ask_cancel(row.id)
 
     def _dispatch(self) -> None:
         try:
@@ -165,10 +174,10 @@ class Scheduler:
             with self._run.activity.task():
                 with contextlib.suppress(start.FinishedError):
                     child = child or (self._resume(earlier.id) if earlier else self._begin(member))
-                    child.hand_over = partial(self._hand_over, member, child)
-                result = member.play(child)
-                if child:
-                    self._note_ending(member, child.row)
+                result = self._play(member, child)
+                while child and self._goes_on(member, child.row):
+                    child = start.resume(self._run.world, child.id)
+                    result = self._play(member, child)
             member.future.set_result(result)
         except BaseException as error:
             member.future.set_exception(error)
@@ -176,13 +185,44 @@ class Scheduler:
             try:
                 if child:
                     child.release()
-                elif not earlier or _is_settled(earlier):
+                if _is_settled(child.row) if child else not earlier or _is_settled(earlier):
                     self._ledger.db.write(budget.release(member.key))
             finally:
                 with self._changed:
                     self._running.remove(member)
                     self._without_machines.discard(member)
                     self._changed.notify_all()
+
+    def _play(self, member: Member, child: Run | None) -> Any:
+        if child:
+            child.hand_over = partial(self._hand_over, member, child)
+            if self._cancelling:  # its run was not yet on record when the others were cancelled
+                self._ledger.ask_cancel(child.id)
+        return member.play(child)
+
+    def _goes_on(self, member: Member, row: RunRow) -> bool:
+        """Note how the member has ended, and say whether it is to be resumed.
+
+        That is one whose part of the budget ran out while no worker was there to reserve more.
+        """
+        reason, own = row.reason or "", member.spec
+        if own.kind in GROUP_KINDS:  # its own scheduler has dealt with its members
+            return False
+        with self._changed:
+            self._note_cost(row)
+            if reason.startswith("max_duration") and row.spec["max_duration"] != str(
+                own.max_duration
+            ):
+                self.limit_reached = self.limit_reached or "max_duration"
+            # A job that its own limit has stopped has spent all of that, or nearly.
+            if not reason.startswith("max_cost") or self._cost(row) > 0.95 * (
+                own.max_cost or math.inf
+            ):
+                return False
+            if budget.is_nearly_spent(self._ledger, self.groups):
+                self.limit_reached = self.limit_reached or "max_cost"
+            is_wanted = _is_settled(row) and not self._stop
+            return is_wanted and self._admit(member) is Admission.GRANTED
 
     def _spec_of(self, member: Member) -> Spec:
         spec = members.under_groups(member.spec, self.groups)
@@ -219,19 +259,13 @@ class Scheduler:
                 self._launch(heir, child)
         return _is_settled(giver.row)
 
+    def _cost(self, row: RunRow) -> float:
+        return cost.spent(self._ledger.charges([row.id]), self._ledger.db.now()) or 0
+
     def _note_cost(self, row: RunRow) -> None:
         if row.outcome == Outcome.SUCCEEDED:
-            usd = cost.spent(self._ledger.charges([row.id]), self._ledger.db.now()) or 0
-            self._least_cost[row.name] = min(usd, self._least_cost.get(row.name, math.inf))
-
-    def _note_ending(self, member: Member, row: RunRow) -> None:
-        """Learn what the member cost, and whether a limit that is the group's has ended it."""
-        with self._changed:
-            self._note_cost(row)
-            own = member.spec.model_dump(mode="json", include={"max_cost", "max_duration"})
-            for limit, value in own.items():
-                if (row.reason or "").startswith(limit) and row.spec[limit] != value:
-                    self.limit_reached = self.limit_reached or limit
+            least = self._least_cost.get(row.name, math.inf)
+            self._least_cost[row.name] = min(self._cost(row), least)
 
     def _refuse_waiting(self) -> None:
         while self._stop and self._waiting:

@@ -17,6 +17,7 @@ from . import cost
 from .queries import Ledger, select_descendants
 from .records import RunRow
 from .schema import charges, reservations, runs
+from .states import Phase
 
 _Read = Callable[[sql.Executable], Sequence[sql.Row[Any]]]
 _ROUNDING = 1e-9
@@ -32,6 +33,7 @@ class Admission(Enum):
 class Balance:
     """A group's budget at one moment, in dollars."""
 
+    limit: float
     unspent: float
     hourly: float
     """What its machines bill now."""
@@ -118,6 +120,18 @@ def release(key: str | None) -> sql.Executable:
     return reservations.delete().where(reservations.c.key == key)
 
 
+def release_unused(parent: str) -> sql.Executable:
+    """The statement that gives back the parts of members that a dead flow never got to start."""
+    working = sql.select(runs.c.key).where(runs.c.parent == parent, runs.c.phase == Phase.WORKING)
+    unused = (reservations.c.parent == parent) & reservations.c.key.not_in(working)
+    return reservations.delete().where(unused)
+
+
+def is_nearly_spent(ledger: Ledger, groups: Sequence[RunRow]) -> bool:
+    """Whether less than a tenth of one of these groups' budgets is free."""
+    return any(each.free_for("") < each.limit / 10 for each in balances(ledger, groups))
+
+
 def seconds_reserved(ledger: Ledger, member: RunRow) -> float:
     """How long the member's part lasts at its present rate."""
     query = sql.select(reservations.c.usd).where(reservations.c.key == member.key)
@@ -154,7 +168,8 @@ def _balance(ledger: Ledger, group: RunRow, read: _Read) -> Balance:
     )
     spent = {row.key: row.usd for row in totals}
     hourly = sum(row.hourly for row in totals)
-    return Balance(group.spec["max_cost"] - sum(spent.values()), hourly, reserved, spent)
+    limit = group.spec["max_cost"]
+    return Balance(limit, limit - sum(spent.values()), hourly, reserved, spent)
 
 
 def _hourly() -> sql.ColumnElement[float]:

@@ -4,6 +4,7 @@ import contextlib
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -75,10 +76,15 @@ class Subflows:
 
     def _state_after(self, error: BaseException | None) -> State[Any] | None:
         if isinstance(error, LimitReachedError):
-            error = NotStartedError(summarize(self._group.ledger, self._group.id), str(error))
+            error = NotStartedError(self._summary_at_the_limit, str(error))
         if isinstance(error, Exception):
             return Failed(data=error, message=str(error))
         return error and _cancelled(f"{self._group.id} was cancelled.")
+
+    @cached_property
+    def _summary_at_the_limit(self) -> Summary:
+        """Read once, since hundreds of trials may be refused one after the other."""
+        return summarize(self._group.ledger, self._group.id)
 
     def _note(self, text: str) -> None:
         if self._group.held:

@@ -11,6 +11,7 @@ from ebbtide.tests.support.clouds import RESOURCES, traces
 from ebbtide.tests.support.deployed import Server
 from ebbtide.tests.support.lab import GCP, until
 from ebbtide.tests.support.own_flows import reports, start_flow
+from ebbtide.tests.support.processes import signal_all
 from ebbtide.tests.support.sweeps import GatedSweep
 
 NETWORK = "gcp:compute/network:Network"
@@ -92,6 +93,18 @@ def check_prefect_names_and_lists_the_trials(lab, summary, trials):
     assert table["data"].splitlines()[4].startswith(f"| {summary['best']} | 8 | 0 | $")
 
 
+def kill_every_worker(lab, run):
+    signal_all(lab.watchdogs(), signal.SIGKILL)
+    run.signal(signal.SIGKILL)
+    run.wait()
+
+
+def have_met_their_limit(lab):
+    homes = [Path(machine["home"]) for machine in lab.sim.machines()]
+    states = [next(home.glob(".ebbtide/jobs/*/state.json")).read_text() for home in homes]
+    return states and all('"limit"' in state for state in states)
+
+
 def seconds_to_stop(summary):
     """The most that ending its trials can have been billed for."""
     ending = ("stop the job", "ask the job", "open the firewall", "collect", "teardown")
@@ -116,18 +129,8 @@ def test_with_every_worker_dead_the_jobs_stop_and_reap_does_not_wait_for_grace(l
     sweep = GatedSweep(lab, 12, trial=DEAR | {"grace": "1h"}, max_parallel=2, max_cost=240)
     run = lab.start("run", sweep.spec)
     run.until(lambda: len(sweep.starts) == 2, "two trials")
-    for watchdog in lab.watchdogs():
-        watchdog.kill()
-    run.signal(signal.SIGKILL)
-    run.wait()
-
-    def stopped():
-        states = [
-            next(Path(m["home"]).glob(".ebbtide/jobs/*/state.json")) for m in lab.sim.machines()
-        ]
-        return all('"limit"' in state.read_text() for state in states)
-
-    until(stopped, "the machines to stop their jobs")
+    kill_every_worker(lab, run)
+    until(lambda: have_met_their_limit(lab), "the machines to stop their jobs")
     assert lab.status("search")["cost_usd"] <= 240
     until(lambda: lab.ebbtide("reap") and not lab.sim.machines(), "reap to end the trials")
     summary = lab.ebbtide("cancel", "search", "--json").json
@@ -206,3 +209,43 @@ def test_the_optuna_example_runs_three_trials_on_two_machines(lab):
     best = max(trial["metrics"]["accuracy"] for trial in summary["trials"])
     assert f"The best accuracy is {best:.4f}" in shown
     assert (outcomes(summary), len(created(lab)), traces(lab)) == (["succeeded"] * 3, 2, [])
+
+
+def test_a_run_whose_part_ran_out_with_no_worker_goes_on_when_its_group_is_resumed(lab):
+    sweep = GatedSweep(lab, 1, trial=DEAR)
+    source = """
+        @flow
+        def mine():
+            with group("mine", max_cost=640) as runs:
+                runs.submit(load("trial.yaml"), ["envs.N=1"])
+
+        mine()
+    """
+    run = start_flow(lab, source)
+    run.until(lambda: sweep.starts, "the job")
+    kill_every_worker(lab, run)
+    until(lambda: have_met_their_limit(lab), "the machine to stop its job")
+    sweep.open()
+    (trial,) = lab.ebbtide("resume", "mine", "--json").json["trials"]
+    assert [trial["attempts"][at]["ended_by"] for at in (0, -1)] == ["limit", "exit"]
+    assert (trial["outcome"], traces(lab)) == ("succeeded", [])
+
+
+def test_an_error_of_the_flows_own_cancels_the_groups_runs(lab):
+    GatedSweep(lab, 1)
+    source = """
+        @flow
+        def mine():
+            try:
+                with group("mine", max_parallel=2) as runs:
+                    futures = [runs.submit(load("trial.yaml"), [f"envs.N={n}"]) for n in (1, 2, 3)]
+                    raise KeyError("mine")
+            except KeyError:
+                report("end", runs, states=[future.state.is_completed() for future in futures])
+
+        mine()
+    """
+    start_flow(lab, source).wait(0)
+    end = reports(lab)["end"]
+    assert (end["summary"]["outcome"], end["states"], end["left"]) == ("failed", [False] * 3, [])
+    assert set(outcomes(end["summary"])) == {"cancelled"} and len(end["summary"]["trials"]) < 3

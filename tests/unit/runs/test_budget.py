@@ -55,6 +55,13 @@ def test_no_trial_starts_that_the_running_ones_would_leave_too_little_for(ledger
     assert budget.admit(ledger, [group], "c", 4, expected=26) is Admission.GRANTED
 
 
+def test_a_part_that_a_dead_flow_reserved_for_no_run_is_given_back(ledger, group):
+    start_member(ledger, group, "started", 1, most=30)
+    assert budget.admit(ledger, [group], "never", 1, most=50) is Admission.GRANTED
+    ledger.db.write(budget.release_unused(group.id))
+    assert budget.balances(ledger, [group])[0].reserved == {"started": 30}
+
+
 def test_the_machine_and_the_guard_act_when_the_part_is_spent(ledger, group):
     row = start_member(ledger, group, "first")
     billing = {"step": "step", "cloud": "gcp", "machines": 1, "started_at": ledger.db.clock}
