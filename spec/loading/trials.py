@@ -1,6 +1,6 @@
 """Makes a sweep's trials from its spec and its matrix."""
 
-import copy
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,7 +43,7 @@ def variants(sweep: SweepSpec) -> list[Variant]:
     others = {key: values for key, values in sweep.matrix.items() if key not in variables}
     first = {key: values[0] for key, values in variables.items()}
     count = sweep.model_copy(update={"matrix": variables}).size
-    base = sweep.spec.model_dump(mode="json")
+    base = sweep.spec.model_dump_json()
     return [
         Variant(_build(sweep, base, parameters | first), parameters, count)
         for parameters in sweep.model_copy(update={"matrix": others}).parameters()
@@ -85,8 +85,8 @@ def _is_variable(key: str) -> bool:
     return key.startswith("envs.")
 
 
-def _build(sweep: SweepSpec, base: dict, parameters: Parameters) -> TrainSpec:
-    document = Document(copy.deepcopy(base))
+def _build(sweep: SweepSpec, base: str, parameters: Parameters) -> TrainSpec:
+    document = Document(json.loads(base))
     # A variable comes last, or a value for `envs` as a whole would drop it.
     for key, value in sorted(parameters.items(), key=lambda item: _is_variable(item[0])):
         try:

@@ -3,12 +3,13 @@
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ..errors import Finding, shown
+from ..errors import Finding, shown, suggestion
 from .base import Also, Limit, Lower, Model, OrText, Text, Verbatim, matching
 from .common import Labels, Name, Triggers, When
 from .train import TrainSpec
@@ -92,7 +93,12 @@ class SweepSpec(Model):
             message = f"this makes {count} trials, and the limit is {MAX_TRIALS:,}. Split it."
             yield Finding(("matrix",), message)
         for key, values in self.matrix.items():
-            if key.partition(".")[0] in _FIXED:
+            head = re.split(r"[.\[]", key)[0]
+            if head not in TrainSpec.model_fields:
+                fix = f" For a variable, write envs.{key}." if head == key else ""
+                hint = suggestion(head, TrainSpec.model_fields) * (not head.isupper())
+                yield Finding(("matrix", key), f"a training spec has no key {head}.{hint}{fix}")
+            elif head in _FIXED:
                 yield Finding(("matrix", key), "trials cannot differ in this. Remove it.")
             elif not values:
                 yield Finding(("matrix", key), "this has no values. Write them as [a, b].")

@@ -1,5 +1,6 @@
 """Durations and sizes. Both stay the text that the user typed, so that a form shows `2h`."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping
@@ -68,6 +69,7 @@ class Size(_Quantity):
         return _bytes(self)
 
 
+@functools.lru_cache(maxsize=256)
 def _seconds(text: str) -> float:
     lower = text.lower()
     if lower == "forever":

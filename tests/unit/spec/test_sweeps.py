@@ -79,7 +79,8 @@ def test_the_matrix_supplies_a_required_variable(sweep):
 @pytest.mark.parametrize(
     ("matrix", "extra", "trial", "said"),
     [
-        ("{env.A: [1]}", "", "", "spec.yaml:4  matrix: with env.A=1, env: unknown key"),
+        ("{env.A: [1]}", "", "", "matrix.env.A: a training spec has no key env. Did you mean envs"),
+        ("{LR: [1]}", "", "", "no key LR. For a variable, write envs.LR."),
         ("{envs.1A: [1]}", "", "", "spec.yaml:4  matrix.envs.1A: with 1: '1A' is not a variable"),
         ("{num_nodes: [1, many]}", "", "", "spec.yaml:4  matrix.num_nodes: with many:"),
         ("{resources.accelerators: ['L4:1', 'L4:3']}", "", "", "with L4:3:"),
