@@ -43,7 +43,8 @@ def train():
 
 
 def evaluate():
-    answers = tf.saved_model.load("model/1").classify(PIXELS[PART == 0])["digit"]
+    model = tf.saved_model.load("model/1")
+    answers = model.classify(PIXELS[PART == 0])["digit"]
     return {"accuracy": float(np.mean(answers == DIGITS[PART == 0]))}
 
 

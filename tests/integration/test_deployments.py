@@ -34,7 +34,7 @@ def serving(tmp_path_factory):
                 lab.write_spec("greet", **greet),
                 lab.write_pool(),
             ]
-            lab.sweep = GatedSweep(lab, 5, max_parallel=1, triggers=["search.wanted"])
+            lab.sweep = GatedSweep(lab, 5, max_parallel=2, triggers=["search.wanted"])
             lab.specs.append(lab.sweep.spec)
             lab.serve(*lab.specs)
             set_schedule(lab, "pause")
@@ -217,6 +217,18 @@ def test_in_a_burst_the_highest_demand_wins_and_few_processes_start(lab):
     assert lab.left() == []
 
 
+def test_an_event_starts_a_sweep_and_prefects_cancel_ends_every_trial(lab):
+    lab.server.emit("search.wanted")
+    lab.serving.until(lambda: len(lab.sweep.starts) == 2, "two trials")
+    (flow_run,) = (found["id"] for found in lab.server.runs("sweep/search-sim"))
+    lab.server.set_state(flow_run, "CANCELLING", "Cancelling")
+    lab.server.until_ended(flow_run, "Cancelled")
+    run = until(lambda: (found := run_of(lab, flow_run))["cleanup"] == "clean" and found, every=1)
+    assert [each["outcome"] for each in [run, *run["trials"]]] == ["cancelled"] * 3
+    assert lab.sweep.starts == [1, 2]
+    assert [name for trial in run["trials"] for name in left_by(lab, trial)] == []
+
+
 def test_start_is_stopped_started_again_and_given_changed_specs(lab, serving):
     with contextlib.closing(serving):
         check_ctrl_c_cancels_for_good_and_starting_again_changes_nothing(lab)
@@ -258,8 +270,10 @@ def check_what_leaves_a_spec_leaves_the_server(lab):
     assert (often["schedules"], often["paused"]) == ([], True)
     assert lab.server.deployment("train/job-sim")["global_concurrency_limit"] is None
     names = {found["name"] for found in lab.server.ask("POST", "/automations/filter", {})}
-    assert {name for name in names if "/" in name} == {"train/often-sim: start on an event"}
-    assert len(lab.server.ask("POST", "/deployments/filter", {})) == 7
+    assert {name for name in names if "/" in name} == {
+        f"{title}: start on an event" for title in ("train/often-sim", "sweep/search-sim")
+    }
+    assert len(lab.server.ask("POST", "/deployments/filter", {})) == 8
 
     taken = lab.facts["alerts"].split("/")[2]
     assert "--listen: cannot use" in lab.ebbtide("start", "--listen", taken, code=2).text
@@ -281,16 +295,3 @@ def check_a_real_reaper_ends_an_expired_rehearsal_but_otherwise_leaves_the_simul
     (simulator,) = lab.processes("ebbtide.simulator")
     end_process(simulator)
     assert (reap(), lab.processes("ebbtide.simulator")) == ([], [])
-
-
-def test_a_sweep_takes_the_forms_values_and_prefects_cancel_ends_every_trial(lab):
-    flow_run = lab.server.run("sweep/search-sim", overrides=["max_parallel=2"])
-    lab.serving.until(lambda: len(lab.sweep.starts) == 2, "two trials")
-    lab.server.set_state(flow_run, "CANCELLING", "Cancelling")
-    lab.server.until_ended(flow_run, "Cancelled")
-    run = until(lambda: (found := run_of(lab, flow_run))["cleanup"] == "clean" and found, every=1)
-    assert [each["outcome"] for each in [run, *run["trials"]]] == ["cancelled"] * 3
-    assert (lab.sweep.starts, [left_by(lab, trial) for trial in run["trials"]]) == (
-        [1, 2],
-        [[], []],
-    )

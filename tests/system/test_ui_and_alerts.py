@@ -22,6 +22,7 @@ from ebbtide.tests.support.ports import free_port
 pytestmark = pytest.mark.xdist_group("ui")
 
 PIPELINE = ROOT / "examples/pipeline/ebbtide.yaml"
+SWEEP = ROOT / "examples/sweep/ebbtide.yaml"
 PATIENCE = 120_000
 
 
@@ -32,7 +33,8 @@ def lab(tmp_path_factory):
     lab.write("train.py", "import os\nprint(os.environ['EPOCHS'], file=open('epochs', 'w'))")
     fields = {"run": "python train.py", "envs": "{EPOCHS: 10, LR: 3e-4}", "outputs": "[epochs]"}
     try:
-        lab.serve(lab.write_spec("finetune", **fields), lab.job.spec, lab.write_pool(), PIPELINE)
+        specs = [lab.write_spec("finetune", **fields), lab.job.spec, lab.write_pool()]
+        lab.serve(*specs, PIPELINE, SWEEP)
         pipeline = lab.server.deployment("pipeline/retrain-sim")["id"]
         lab.server.ask("POST", f"/deployments/{pipeline}/pause_deployment")
         yield lab
@@ -104,7 +106,9 @@ def test_a_field_changed_in_the_run_form_reaches_the_job(lab, page):
     photograph(lab, page, "summary.png")
 
 
-@pytest.mark.parametrize("title", ["train/actors-sim", "pipeline/retrain-sim"])
+@pytest.mark.parametrize(
+    "title", ["train/actors-sim", "pipeline/retrain-sim", "sweep/lr-search-sim"]
+)
 def test_an_untouched_form_submits_the_files_spec_on_every_cloud(lab, page, title):
     page.route("**/create_flow_run", lambda route: route.abort())
     open_form(lab, page, title)
@@ -112,7 +116,9 @@ def test_an_untouched_form_submits_the_files_spec_on_every_cloud(lab, page, titl
         page.get_by_role("button", name="Submit").click()
     page.goto("about:blank")
     page.unroute("**/create_flow_run")
-    file = PIPELINE if title.startswith("pipeline") else lab.project / "actors.yaml"
+    file = {"pipeline": PIPELINE, "sweep": SWEEP}.get(
+        title.split("/")[0], lab.project / "actors.yaml"
+    )
     submitted = hydrate(sent.value.post_data_json["parameters"])  # as the server does
     assert from_dict(submitted["spec"]) == load(file)
 
