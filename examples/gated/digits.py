@@ -29,7 +29,8 @@ class Classifier(tf.Module):
 
     @tf.function(input_signature=[tf.TensorSpec([None, 64], tf.float32, name="pixels")])
     def classify(self, pixels):
-        return {"digit": tf.argmax(pixels / 16 @ self.weights, axis=1)}
+        chances = tf.nn.softmax(pixels / 16 @ self.weights)
+        return {"digit": tf.argmax(chances, axis=1), "confidence": tf.reduce_max(chances, axis=1)}
 
 
 def train():

@@ -65,7 +65,7 @@ def test_the_gated_example_serves_a_good_model_and_skips_a_bad_one(lab, cluster)
         assert (bad["outcome"], served()) == ("succeeded", before)
         cluster.call("gated-caller", ship["endpoint"], sample["instance"], calls=1)
         (answer,) = until(lambda: cluster.answers("gated-caller"), "a prediction", every=0.5)
-        assert answer == sample["expect"]["digit"]
+        assert answer["digit"] == sample["expect"]["digit"]
     finally:
         cluster("delete", "pod", "gated-caller", "--ignore-not-found")
         lab.ebbtide("down", "gated-service", code=None)
