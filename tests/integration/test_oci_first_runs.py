@@ -78,7 +78,8 @@ def test_a_reserved_machine_starts_in_its_domain_during_a_stockout(lab):
     job.open()
     (machine,) = of_kind(found, "Instance")
     assert machine["location"].endswith("AD-2")
-    assert {str(each["inputs"]["definedTags"]) for each in found} == {"{'Ops.Team': 'ml'}"}
+    taggable = [each for each in found if not each["type"].endswith("SecurityRule")]
+    assert {str(each["inputs"]["definedTags"]) for each in taggable} == {"{'Ops.Team': 'ml'}"}
     assert validate(found) == []
     script = gzip.decompress(base64.b64decode(machine["inputs"]["metadata"]["user_data"]))
     ours = base64.b64decode(json.loads(script.partition(b"\n")[2])["write_files"][0]["content"])

@@ -154,4 +154,5 @@ def test_a_kept_pool_keeps_its_size_and_takes_a_new_image(lab):
     assert lab.left() == []
     deletes = [call for call in lab.sim.calls() if call["op"] == "delete"]
     assert {"InstancePool", "AutoScalingConfiguration", "Vcn"} <= set(map(kind_of, deletes))
-    assert [call for call in deletes if not call["ok"]] == []
+    # Only the group is refused, once: a terminated machine's interface lingers in it.
+    assert [kind_of(call) for call in deletes if not call["ok"]] == ["NetworkSecurityGroup"]

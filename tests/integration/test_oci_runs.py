@@ -32,7 +32,8 @@ def test_the_vm_example_learns_and_leaves_nothing(lab):
     assert (run["cleanup"], lab.left()) == ("clean", [])
     assert validate(standing) == []
     (firewall,), (vm,) = of_kind(standing, "SecurityList"), of_kind(standing, "Instance")
-    rules = firewall["inputs"]["ingressSecurityRules"]
+    own = [rule["inputs"] for rule in of_kind(standing, "NetworkSecurityGroupSecurityRule")]
+    rules = [*firewall["inputs"]["ingressSecurityRules"], *own]
     assert [rule["source"] for rule in rules if rule["protocol"] == "6"] == ["203.0.113.7/32"]
     user_data = gzip.decompress(base64.b64decode(vm["inputs"]["metadata"]["user_data"]))
     assert b"20-startup-script" in user_data
