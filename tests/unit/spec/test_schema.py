@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[3]
 
 
 def is_spec(text):
-    return re.search(r"(?m)^name:", text) and re.search(r"(?m)^(resources|steps):", text)
+    return re.search(r"(?m)^name:", text) and re.search(r"(?m)^(resources|steps|matrix):", text)
 
 
 def blocks(page):
@@ -33,12 +33,14 @@ def load_block(write, job):
 
     def load_block(text):
         steps = yaml.safe_load(text).get("steps", [])
+        if "kind: sweep" in text:
+            job("metrics: m.json", name="train.yaml")
         used = [*(path for step in steps for path in step.get("inputs", {}).values())]
         used += [step["model"] for step in steps if "model" in step]
         for step in steps:
             name = step.get("name", Path(step["spec"]).stem)
             outputs = [path.partition("/")[2] for path in used if path.startswith(f"{name}/")]
-            job(f"outputs: {outputs}", name=step["spec"])
+            job(f"outputs: {outputs}\nmetrics: m.json", name=step["spec"])
             if "model" in step:
                 serve = "name: s, kind: serve, resources: {cloud: kubernetes}, model: {name: m}"
                 write(f"{{{serve}}}", step["spec"])
@@ -62,7 +64,7 @@ def test_the_schema_and_the_tables_match_the_models():
 def test_every_spec_in_the_docs_loads(load_block):
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     loaded = [load_block(block) for page in pages for block in blocks(page)]
-    assert {spec.kind for spec in loaded} == {"train", "serve", "pipeline"}
+    assert {spec.kind for spec in loaded} == {"train", "serve", "sweep", "pipeline"}
 
 
 def test_every_example_loads_and_meets_the_schema():
