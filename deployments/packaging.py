@@ -8,7 +8,7 @@ from ..jobs.workdir.packaging import store_archive
 from ..runs.lifecycle.secrets import read_secrets
 from ..spec.models.job import is_url
 from ..spec.models.parts import Part, parts_of
-from ..spec.models.pipeline import Spec
+from ..spec.models.pipeline import Spec, resource_entries
 from ..spec.models.serve import ServeSpec
 from ..spec.models.train import TrainSpec
 from ..tasks.preflight import read_block
@@ -36,10 +36,11 @@ def package(spec: Spec, world: World, warn: Callable[[str], None]) -> Spec:
 
 def _local_paths(part: Part) -> Iterator[tuple[str, str | None]]:
     spec = part.spec
+    for entry in resource_entries(spec):
+        yield "resources.kubeconfig", getattr(entry, "kubeconfig", None)
     if isinstance(spec, ServeSpec):
         yield "model.path", None if part.model else spec.model.path
         yield "canary.samples", spec.canary.samples
-        yield "resources.kubeconfig", getattr(spec.resources, "kubeconfig", None)
         return
     yield "storage", spec.storage
     yield "env_file", spec.env_file

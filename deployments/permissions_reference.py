@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..infra.gcp import roles
+from ..infra.kubernetes import roles as kubernetes
 from ..infra.oci import policies
 
 _BLOCK = re.compile(r"(<!-- permissions: ([\w-]+) -->\n)(?:.+\n)*")
@@ -19,6 +20,7 @@ def render(docs: Path) -> dict[Path, str]:
     blocks = {
         "gcp": _table(roles.FOR_MACHINES),
         "gke": _table(roles.FOR_CLUSTERS),
+        "kubernetes": _role([*kubernetes.FOR_JOBS, kubernetes.FOR_LOGIN]),
         "oci": _statements([*policies.FOR_WORKER, policies.POOL_TAGS, *policies.FOR_DOCTOR]),
         "oci-deadline": _statements(policies.FOR_DEADLINE),
     }
@@ -33,6 +35,15 @@ def render(docs: Path) -> dict[Path, str]:
 def _table(needed: Sequence[roles.Role]) -> str:
     rows = "".join(f"| `{role.name}` | {role.purpose} |\n" for role in needed)
     return f"| Role | Needed for |\n|---|---|\n{rows}"
+
+
+def _role(rules: Sequence[kubernetes.Rule]) -> str:
+    head = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: ebbtide}\nrules:"
+    lines = "".join(
+        f'  - {{apiGroups: ["{group}"], resources: [{resource}], verbs: [{", ".join(verbs)}]}}\n'
+        for group, resource, verbs in rules
+    )
+    return f"```yaml\n{head}\n{lines}```\n"
 
 
 def _statements(needed: Sequence[str]) -> str:

@@ -40,9 +40,14 @@ def provision_databricks(attempt: Attempt) -> None:
 def provision_gke(attempt: Attempt) -> None:
     network = gke.create_network(attempt)
     cluster = gke.create_cluster(attempt, network)
-    gke.create_node_pools(attempt, cluster)
+    pool = gke.create_node_pools(attempt, cluster)
     namespace = kubernetes.use_cluster(attempt, cluster)
     account = kubernetes.create_service_account(attempt, namespace)
+    if attempt.kind == "train":
+        gke.grant_buckets(attempt, account)
+        job = kubernetes.create_job(attempt, namespace, account, pool)
+        kubernetes.wait_for_pods(attempt, job)
+        return
     gke.create_model_bucket(attempt, account)
     kubernetes.create_service(attempt, namespace, account)
     kubernetes.create_autoscaler(attempt, namespace, account)
@@ -50,6 +55,10 @@ def provision_gke(attempt: Attempt) -> None:
 
 def provision_kubernetes(attempt: Attempt) -> None:
     namespace = kubernetes.use_cluster(attempt)
+    if attempt.kind == "train":
+        job = kubernetes.create_job(attempt, namespace)
+        kubernetes.wait_for_pods(attempt, job)
+        return
     account = kubernetes.create_service_account(attempt, namespace)
     kubernetes.create_service(attempt, namespace, account)
     kubernetes.create_autoscaler(attempt, namespace, account)

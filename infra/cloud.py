@@ -84,7 +84,7 @@ class Cloud(ABC, Generic[EntryT]):
     def inventory(self, scope: Scope) -> Inventory: ...
 
     @abstractmethod
-    def scopes(self, resources: EntryT) -> list[tuple[str, Scope]]:
+    def scopes(self, resources: EntryT, spec: Workload) -> list[tuple[str, Scope]]:
         """Each cloud and scope in which a run on this entry may leave something that bills."""
 
     def allow_ssh_from_worker(self, request: LaunchRequest, builder: Builder) -> None:
@@ -132,7 +132,7 @@ class Cloud(ABC, Generic[EntryT]):
 
 
 class MachineCloud(Cloud[EntryT]):
-    """A cloud whose jobs run over SSH."""
+    """A cloud whose jobs run under the supervisor, on machines or in pods."""
 
     @abstractmethod
     def fleet(self, request: LaunchRequest, builder: Builder) -> Fleet: ...

@@ -1,9 +1,11 @@
 """The machines of one attempt, as their cloud reports them now."""
 
 import socket
-from dataclasses import dataclass
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Node:
     rank: int | None
     """None for a pool's member, which the runner numbers in the order it meets them."""
     address: str
-    """Where SSH listens, on port 22. Connect through `World.route`."""
+    """Where a machine's SSH listens, on port 22. Connect through `World.route`."""
     private_address: str
     user: str
 
@@ -63,6 +65,9 @@ class Capabilities:
     """What a machine can do for itself while no worker is attached."""
 
     power_off_stops_billing: bool = False
+    power_off_command: tuple[str, ...] = ("sudo", "-n", "poweroff")
+    shutdown_seconds: float = 30
+    """How long it lasts once a preemption's shutdown has begun."""
     notice: PreemptionNotice | None = None
     self_deletion: SelfDeletion | None = None
     google_token: MetadataPage | None = None
@@ -88,6 +93,10 @@ class Fleet(Protocol):
 
     def fate(self, node: Node) -> NodeState: ...
 
+
+class SshFleet(Fleet, Protocol):
+    """Machines, which are reached by SSH."""
+
     def authorize(self, node: Node) -> None:
         """Makes the machine accept the environment's key for the login that is about to begin."""
         ...
@@ -98,4 +107,26 @@ class Fleet(Protocol):
 
     def host_keys(self, node: Node) -> list[str] | None:
         """Keys as `TYPE BASE64`: empty until published, None where the cloud never does."""
+        ...
+
+
+@dataclass(frozen=True)
+class ExecRequest:
+    """The WebSocket that starts a program in a pod."""
+
+    url: str
+    headers: dict[str, str] = field(repr=False)
+    tls: ssl.SSLContext | None
+    server_name: str | None
+    proxy: str | None
+
+
+@runtime_checkable
+class PodFleet(Fleet, Protocol):
+    """Pods, which are reached through their cluster's API server."""
+
+    def exec_request(self, node: Node, command: Sequence[str], terminal: bool) -> ExecRequest: ...
+
+    def cause_of_loss(self, node: Node) -> str | None:
+        """Says why the pod has ended, once `fate` has found that it has."""
         ...

@@ -5,10 +5,10 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from ..spec.catalog import Offer
-from ..spec.models.serve import ServeResources, ServeSpec
+from ..spec.models.serve import ServeSpec
 from ..spec.models.train import TrainResources, TrainSpec
 
-Resources = TrainResources | ServeResources
+Resources = TrainResources
 """One `resources` entry, of any cloud."""
 EntryT = TypeVar("EntryT", bound=Resources)
 Workload = TrainSpec | ServeSpec
@@ -38,7 +38,7 @@ class Candidate(BaseModel):
     def __str__(self) -> str:
         offer = self.offer
         gpus = f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else ""
-        price = f"${offer.usd_hour:.2f}/h" if offer.usd_hour else "price unknown"
+        price = "price unknown" if offer.usd_hour is None else f"${offer.usd_hour:.2f}/h"
         details = ", ".join(filter(None, [gpus, "spot" if offer.spot else "", price]))
         return f"{offer.machine} in {offer.cloud} {self.location} ({details})"
 

@@ -4,7 +4,7 @@ A stage does its look-ups and applies one or more stacks. It knows nothing of Pr
 and a revert can call the same functions as a flow does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
@@ -28,6 +28,10 @@ class StageContext(Generic[ResourcesT]):
     builder: Builder
     is_retry: bool = False
     """This stage has failed before in this attempt."""
+    note: Callable[[str], None] = lambda _: None
+    """Tells whoever watches the run what a long wait is for."""
+    secrets: Callable[[], Mapping[str, str]] = dict
+    """Reads the declared secrets. A value may go into `Builder.perform`, and never into a step."""
 
     def run(
         self,

@@ -219,6 +219,10 @@ class Builder(Protocol):
         """The step that stands in that role, which defaults to the class's `kind`."""
         ...
 
+    def meter(self, machines: int) -> None:
+        """Record that this many of the last step's machines bill from now on."""
+        ...
+
     def perform(self, title: str, work: Callable[[Pause], None]) -> None:
         """Do work outside Pulumi, such as waiting for a cluster. `plan` skips it."""
         ...

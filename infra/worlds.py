@@ -116,7 +116,7 @@ class SimulatedWorld(World):
         if found := self._named_cluster():
             return found
         raise InvalidError(
-            "A rehearsal of serving needs a real cluster. Set EBBTIDE_SIM_KUBECONFIG to its "
+            "A rehearsal on Kubernetes needs a real cluster. Set EBBTIDE_SIM_KUBECONFIG to its "
             "kubeconfig; `make cluster` boots one."
         )
 

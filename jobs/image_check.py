@@ -7,6 +7,7 @@ from ..infra.world import World
 from ..spec.errors import Fault
 from ..spec.models.container import Image
 from ..spec.models.gcp import GcpResources
+from ..spec.models.kubernetes import KubernetesResources
 from ..spec.models.resources import VmResources
 from ..spec.models.train import TrainSpec
 
@@ -14,7 +15,9 @@ from ..spec.models.train import TrainSpec
 def image_faults(
     spec: TrainSpec, world: World, secrets: Mapping[str, str], warn: Callable[[Fault], None]
 ) -> Iterator[Fault]:
-    if not (container := spec.container):
+    # The user's cluster has logins and mirrors of its own, and a failed pull costs nothing there.
+    is_own = all(isinstance(entry, KubernetesResources) for entry in spec.resources)
+    if is_own or not (container := spec.container):
         return
     image, login = container.parsed, container.login
     password = secrets.get(login.password) if login else None

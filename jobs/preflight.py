@@ -8,6 +8,7 @@ from ..spec.errors import Fault, SpecError, field_name
 from ..spec.loading.env_files import job_variables
 from ..spec.models.job import is_url
 from ..spec.models.mounts import Mount
+from ..spec.models.resources import VmResources
 from ..spec.models.train import TrainSpec
 from .image_check import image_faults
 from .local_checks import secret_faults, secret_warnings
@@ -47,7 +48,7 @@ def preflight(
             needed += _input_size(location, spec, world, secrets)
         except StorageError as error:
             faults.append(Fault(str(error), field=field_name(("inputs", name))))
-    for path, mount in spec.mounts.items():
+    for path, mount in spec.bucket_mounts.items():
         try:
             _check_mount(mount, spec, world, secrets)
         except StorageError as error:
@@ -88,6 +89,8 @@ def _nothing_at(location: str, world: World) -> StorageError:
 
 def _needs(spec: TrainSpec) -> dict[str, Need]:
     """What the spec asks of a machine's operating system, by the field that asks."""
+    if not any(isinstance(entry, VmResources) for entry in spec.resources):
+        return {}
     needs: dict[str, Need] = {"container": "containers"} if spec.container else {}
     needs |= {"mounts": "fuse"} if spec.mounts else {}
     for key, paths in {"mounts": spec.mounts, "links": spec.links}.items():
@@ -108,7 +111,7 @@ def _small_disks(spec: TrainSpec, needed: int) -> Iterator[Fault]:
 
 
 def _notes(spec: TrainSpec, world: World) -> Iterator[str]:
-    mounted = (mount.url for mount in spec.mounts.values())
+    mounted = (mount.url for mount in spec.bucket_mounts.values())
     urls = [url for url in (spec.storage, *spec.inputs.values(), *mounted) if url and is_url(url)]
     for url in dict.fromkeys(urls):
         if stand_in := world.bucket_stand_in(url):

@@ -61,6 +61,7 @@ def _scopes_of(spec: Spec, world: World) -> list[CloudScope]:
     specs = [part.spec for part in parts_to_check(spec)]
     return [
         scope
-        for entry in (entry for each in specs for entry in resource_entries(each))
-        for scope in registry.cloud(entry.cloud, world).scopes(entry)
+        for each in specs
+        for entry in resource_entries(each)
+        for scope in registry.cloud(entry.cloud, world).scopes(entry, each)
     ]

@@ -133,7 +133,8 @@ def worst_case(spec: TrainSpec | ServeSpec, hourly: list[float | None]) -> dict[
     known = [price for price in hourly if price is not None]
     if len(known) < len(hourly):
         return {"worst_case_usd": None, "worst_case_by": "unknown price"}
-    usd, by = min((max(known) * hours, "max_duration"), (spec.max_cost or math.inf, "max_cost"))
+    most = max(known) and max(known) * hours  # what is free is so for ever too
+    usd, by = min((most, "max_duration"), (spec.max_cost or math.inf, "max_cost"))
     if usd == math.inf:
         return {"worst_case_usd": None, "worst_case_by": "no limit"}
     return {"worst_case_usd": round(usd, 4), "worst_case_by": by}

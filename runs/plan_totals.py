@@ -27,9 +27,7 @@ def sweep_worst_case(ledger: Ledger, sweep: SweepSpec, variants: list[Variant]) 
 
 def pipeline_worst_case(pipeline: PipelineSpec, plans: list[dict[str, Any]]) -> dict[str, Any]:
     """`plans` are the steps'. A step with a `when` counts, since it may run."""
-    # ebbtide pays for nothing on the user's own cluster.
-    paid = [p for p in plans if any(c["cloud"] != "kubernetes" for c in p["candidates"])]
-    return _total(pipeline, [(plan, 1) for plan in paid], None)
+    return _total(pipeline, [(plan, 1) for plan in plans], None)
 
 
 def _total(

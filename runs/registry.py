@@ -21,6 +21,8 @@ _RUNNERS = {
     ("gcp", "train"): "jobs.ssh.runner:SshRunner",
     ("oci", "train"): "jobs.ssh.runner:SshRunner",
     ("databricks", "train"): "jobs.databricks.runner:DatabricksRunner",
+    ("gke", "train"): "jobs.ssh.runner:SshRunner",
+    ("kubernetes", "train"): "jobs.ssh.runner:SshRunner",
     ("gke", "serve"): "jobs.serving.runner:Rollout",
     ("kubernetes", "serve"): "jobs.serving.runner:Rollout",
 }

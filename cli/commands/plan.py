@@ -56,6 +56,10 @@ def _plan_pipeline(
 
 def _plan_part(ledger: "Ledger", part: "Part") -> dict[str, Any]:
     """A sweep's plan is that of its first trial, with the prices of the whole."""
+    if part.spec.kind == "serve" and not part.model:
+        from ...jobs.serving import models
+
+        models.preflight(part.spec, ledger.world)
     if not (sweep := part.sweep):
         return _plan(ledger, part.spec)
     from ...runs.plan_totals import sweep_worst_case

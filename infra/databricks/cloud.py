@@ -30,7 +30,7 @@ class Databricks(Cloud[DatabricksResources]):
         location = workspace.host or workspace.profile or "default"
         return DatabricksInventory(workspace.client(self.world), location, self.world.poll)
 
-    def scopes(self, resources: DatabricksResources) -> list[tuple[str, Scope]]:
+    def scopes(self, resources: DatabricksResources, spec: Workload) -> list[tuple[str, Scope]]:
         return [("databricks", {"profile": resources.profile} if resources.profile else {})]
 
     def floor_range(self, request: LaunchRequest) -> tuple[int, int] | None:

@@ -40,7 +40,7 @@ class Gcp(MachineCloud[GcpResources]):
     def chain(self) -> Chain:
         return stages.provision
 
-    def scopes(self, resources: GcpResources) -> list[tuple[str, Scope]]:
+    def scopes(self, resources: GcpResources, spec: Workload) -> list[tuple[str, Scope]]:
         return [("gcp", {"project": resources.project})]
 
     def allow_ssh_from_worker(self, request: LaunchRequest, builder: Builder) -> None:

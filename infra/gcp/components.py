@@ -44,6 +44,20 @@ class GcpComponent(StepComponent):
         opts = self.child(ignore_changes=["description"])
         return {"name": name, "description": as_description(labels), "opts": opts}
 
+    def grant_buckets(
+        self, name: str, member: pulumi.Input[str], reads: list[str], writes: list[str]
+    ) -> None:
+        roles = dict.fromkeys(reads, "roles/storage.objectViewer")
+        roles |= dict.fromkeys(writes, "roles/storage.objectUser")
+        for bucket, role in roles.items():
+            gcp.storage.BucketIAMMember(
+                f"{name}-{hashlib.sha256(bucket.encode()).hexdigest()[:8]}",
+                bucket=bucket,
+                role=role,
+                member=member,
+                opts=self.child(),
+            )
+
     def add_nat(
         self, name: str, region: str, network: pulumi.Input[str], labels: dict[str, str]
     ) -> "gcp.compute.RouterNat":
@@ -137,16 +151,8 @@ class ServiceAccountComponent(GcpComponent):
             description=as_description(step.labels),
             opts=self.child(),
         )
-        roles = dict.fromkeys(step.reads, "roles/storage.objectViewer")
-        roles |= dict.fromkeys(step.writes, "roles/storage.objectUser")
-        for bucket, role in roles.items():
-            gcp.storage.BucketIAMMember(
-                f"{name}-{hashlib.sha256(bucket.encode()).hexdigest()[:8]}",
-                bucket=bucket,
-                role=role,
-                member=pulumi.Output.concat("serviceAccount:", account.email),
-                opts=self.child(),
-            )
+        member = pulumi.Output.concat("serviceAccount:", account.email)
+        self.grant_buckets(name, member, step.reads, step.writes)
         if repository := step.repository:
             gcp.artifactregistry.RepositoryIamMember(
                 f"{name}-images",
@@ -154,7 +160,7 @@ class ServiceAccountComponent(GcpComponent):
                 location=repository.location,
                 repository=repository.name,
                 role="roles/artifactregistry.reader",
-                member=pulumi.Output.concat("serviceAccount:", account.email),
+                member=member,
                 opts=self.child(),
             )
         self.email = account.email

@@ -1,4 +1,4 @@
-"""GKE: network, cluster, node pools, the pods' account and its bucket, then the Service."""
+"""GKE: network, cluster, node pools, the pods' account and its buckets, then a Job or a Service."""
 
 from ...spec.models.gke import GkeResources
 from ..cloud import CheckResult
@@ -11,6 +11,8 @@ from ..step import Builder, Scope
 from . import doctor, node_groups, stages
 from .inventory import GkeInventory
 from .steps import NodePoolsStep
+
+_SPOT_SHUTDOWN_SECONDS = 15
 
 
 class Gke(ClusterCloud[GkeResources]):
@@ -26,32 +28,45 @@ class Gke(ClusterCloud[GkeResources]):
     def inventory(self, scope: Scope) -> Inventory:
         return GkeInventory(self.world, scope["project"])
 
-    def scopes(self, resources: GkeResources) -> list[tuple[str, Scope]]:
+    def scopes(self, resources: GkeResources, spec: Workload) -> list[tuple[str, Scope]]:
         return [("gke", {"project": resources.project})]
 
     def count_machines(self, request: LaunchRequest, builder: Builder) -> int | None:
-        placed = builder.find(NodePoolsStep)
-        return placed and node_groups.size(self.world, placed.step.cluster, placed.name)
+        if placed := builder.find(NodePoolsStep):
+            return node_groups.size(self.world, placed.step.cluster, placed.name)
+        return super().count_machines(request, builder)
+
+    def shutdown_seconds(self, request: LaunchRequest) -> float | None:
+        return _SPOT_SHUTDOWN_SECONDS if request.candidate.offer.spot else None
 
     def node_selector(self, request: LaunchRequest, builder: Builder) -> dict[str, str]:
         placed = builder.find(NodePoolsStep)
-        return {"cloud.google.com/gke-nodepool": placed.name} if placed else {}
+        return {stages.POOL_LABEL: placed.name} if placed else {}
 
     def binds_pods(self, request: LaunchRequest) -> bool:
         # Pods that are bound to our pool would never get one that GKE provisions.
         return not request.resources_as(GkeResources).auto_provisioning
 
     def most_machines(self, request: LaunchRequest) -> int:
-        return request.resources_as(GkeResources).autoscale.max
+        return doctor.most_nodes(request.resources_as(GkeResources), request.spec)
 
     def plan_warnings(self, request: LaunchRequest) -> list[str]:
-        return [
+        lines = [
             *super().plan_warnings(request),
             "Cost counts the pool's nodes. It leaves out GKE's fee for the cluster, Cloud NAT, any "
-            "load balancer, auto-provisioned nodes and the CPU node beside a GPU pool.",
+            "load balancer, auto-provisioned nodes and the CPU node for the system's pods.",
         ]
+        if request.num_nodes > 1 and len(request.candidate.offer.zones) != 1:
+            lines.append("The nodes may be in different zones. To keep them close, name one zone.")
+        return lines
+
+    def missing_deadline(self, request: LaunchRequest, builder: Builder) -> str | None:
+        return super().missing_deadline(request, builder) or (
+            "The Job's deadline frees its nodes, but the cluster, its NAT and one small node bill "
+            "until they are deleted."
+        )
 
     def diagnose(
         self, resources: GkeResources | None, spec: Workload | None = None
     ) -> list[CheckResult]:
-        return list(doctor.diagnose(self.world, resources))
+        return list(doctor.diagnose(self.world, resources, spec))

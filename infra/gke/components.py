@@ -7,7 +7,7 @@ import pulumi_gcp as gcp
 
 from ..gcp import families
 from ..gcp.components import RESERVATION_KEY, GcpComponent
-from .steps import BucketStep, ClusterStep, NetworkStep, NodePoolConfig, NodePoolsStep
+from .steps import BucketStep, ClusterStep, GrantsStep, NetworkStep, NodePoolConfig, NodePoolsStep
 
 _NODE_RANGE = "10.213.0.0/20"
 _SYSTEM_MACHINE = "e2-medium"
@@ -78,7 +78,7 @@ class NodePoolsComponent(GcpComponent):
     def __init__(self, name: str, step: NodePoolsStep) -> None:
         super().__init__("GkeNodePools", name, step.project)
         first = []
-        if step.pool.gpus:
+        if step.has_system_pool:
             # Made first: GKE keeps system pods off GPU nodes only if another pool exists.
             zones = step.pool.zones[:1]
             system = NodePoolConfig(
@@ -161,6 +161,14 @@ class BucketComponent(GcpComponent):
             opts=self.child(),
         )
         self._finish(name=bucket.name)
+
+
+class GrantsComponent(GcpComponent):
+    def __init__(self, name: str, step: GrantsStep) -> None:
+        super().__init__("GkeGrants", name, step.project)
+        member = f"serviceAccount:{step.project}.svc.id.goog[{step.namespace}/{step.account}]"
+        self.grant_buckets(name, member, step.reads, step.writes)
+        self._finish()
 
 
 def _identity(account: str | None, secure_boot: bool) -> dict[str, Any]:

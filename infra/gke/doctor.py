@@ -9,11 +9,18 @@ from ..gcp import roles
 from ..gcp.api import GcpApi
 from ..gcp.doctor import Project, check_login
 from ..gcp.quotas import Demand
+from ..request import Workload
 from ..world import World
 from .inventory import GkeInventory
 
 
-def diagnose(world: World, resources: GkeResources | None) -> Iterator[CheckResult]:
+def most_nodes(resources: GkeResources, spec: Workload | None) -> int:
+    return spec.num_nodes if spec and spec.kind == "train" else resources.autoscale.max
+
+
+def diagnose(
+    world: World, resources: GkeResources | None, spec: Workload | None
+) -> Iterator[CheckResult]:
     api = GcpApi(world)
     if resources is None:
         yield check_login(api)
@@ -28,6 +35,6 @@ def diagnose(world: World, resources: GkeResources | None) -> Iterator[CheckResu
     )
     for offer in offers(resources):
         yield from project.check_place(offer, resources.reservation, subnet)
-        most, disk = resources.autoscale.max, resources.disk_size
+        most, disk = most_nodes(resources, spec), resources.disk_size
         demand = Demand(offer, most, disk, public=False, own_network=not subnet)
         yield from project.check_quotas(demand, reserved=bool(resources.reservation))

@@ -1,4 +1,4 @@
-"""The stages that GKE adds to a service's: network, cluster, node pools and the models' bucket."""
+"""The stages that GKE adds to those on any cluster: network, cluster, node pools and buckets."""
 
 from functools import partial
 from typing import Any
@@ -9,7 +9,9 @@ from ..errors import CapacityError
 from ..gcp import lookups
 from ..gcp.api import GcpApi
 from ..gcp.policies import SHIELDED_VM, Policies
+from ..gcp.stages import buckets, buckets_to_grant
 from ..kubernetes import stages as kubernetes
+from ..kubernetes.job_config import NodePool, train_spec
 from ..kubernetes.steps import AccountOutputs
 from ..stage import StageContext
 from . import node_groups
@@ -18,6 +20,8 @@ from .steps import (
     BucketOutputs,
     BucketStep,
     ClusterStep,
+    GrantsStep,
+    JobPoolsStep,
     NetworkOutputs,
     NetworkStep,
     NodePoolConfig,
@@ -26,21 +30,31 @@ from .steps import (
 
 Context = StageContext[GkeResources]
 
+POOL_LABEL = "cloud.google.com/gke-nodepool"
+
 
 def provision(context: Context) -> None:
     network = context.run(create_network)
     cluster = context.run(create_cluster, network)
-    context.run(create_node_pools, cluster)
+    pool = context.run(create_node_pools, cluster)
     place = context.run(kubernetes.use_cluster, cluster)
     account = context.run(kubernetes.create_service_account, place)
+    if context.request.spec.kind == "train":
+        context.run(grant_buckets, account)
+        job = context.run(kubernetes.create_job, place, account, pool)
+        context.run(kubernetes.wait_for_pods, job)
+        return
     context.run(create_model_bucket, account)
     context.run(kubernetes.create_service, place, account)
     context.run(kubernetes.create_autoscaler, place, account)
 
 
 def create_network(context: Context) -> NetworkOutputs:
-    # A region that lacks the machine is found now, and not after the cluster has been paid for.
+    # A region that lacks the machine, or a bucket that cannot be granted, is found now, and not
+    # after the cluster has been paid for.
     _pool(context)
+    if context.request.spec.kind == "train":
+        _buckets(context)
     resources = context.resources
     if given := resources.network.subnet:
         own = lookups.subnet(GcpApi(context.world), resources.project, resources.region, given)
@@ -50,7 +64,8 @@ def create_network(context: Context) -> NetworkOutputs:
 
 def create_cluster(context: Context, network: NetworkOutputs) -> GkeCluster:
     resources = context.resources
-    limits = _limits(resources, context.request.candidate.offer)
+    serves = context.request.spec.kind == "serve"
+    limits = _limits(resources, context.request.candidate.offer) if serves else {}
     return context.builder.apply(
         ClusterStep(
             **_shared(context),
@@ -63,14 +78,25 @@ def create_cluster(context: Context, network: NetworkOutputs) -> GkeCluster:
     )
 
 
-def create_node_pools(context: Context, cluster: GkeCluster) -> None:
-    span, pool = context.resources.autoscale, _pool(context)
-    context.builder.apply(
-        NodePoolsStep(**_shared(context), cluster=cluster, pool=pool, min=span.min, max=span.max)
+def create_node_pools(context: Context, cluster: GkeCluster) -> NodePool:
+    kind, span, builder = _pools_step(context), context.resources.autoscale, context.builder
+    least, most = (0, context.request.num_nodes) if kind is JobPoolsStep else (span.min, span.max)
+    builder.apply(
+        kind(**_shared(context), cluster=cluster, pool=_pool(context), min=least, max=most)
     )
-    if span.min and (placed := context.builder.find(NodePoolsStep)):
-        grow = partial(node_groups.grow_to, context.world, cluster, placed.name, span.min)
-        context.builder.perform("start the pool's minimum", grow)
+    placed = builder.find(kind)
+    assert placed
+    if least:
+        grow = partial(node_groups.grow_to, context.world, cluster, placed.name, least)
+        builder.perform("start the pool's minimum", grow)
+    return NodePool(selector={POOL_LABEL: placed.name})
+
+
+def grant_buckets(context: Context, account: AccountOutputs) -> None:
+    reads, writes = _buckets(context)
+    if reads or writes or context.builder.find(GrantsStep):
+        who: dict[str, Any] = {"namespace": context.resources.namespace, "account": account.name}
+        context.builder.apply(GrantsStep(**_shared(context), **who, reads=reads, writes=writes))
 
 
 def create_model_bucket(context: Context, account: AccountOutputs) -> BucketOutputs:
@@ -89,11 +115,23 @@ def _shared(context: Context) -> dict[str, Any]:
     return {"project": context.resources.project, "labels": context.request.labels}
 
 
+def _buckets(context: Context) -> tuple[list[str], list[str]]:
+    """The buckets on which the pods need a grant to read, and to write."""
+    reads, writes = buckets(train_spec(context.request), context.request.seed_storage)
+    if "GOOGLE_CREDENTIALS" in train_spec(context.request).secrets:
+        return [], []
+    return buckets_to_grant(GcpApi(context.world), reads, writes), writes
+
+
+def _pools_step(context: Context) -> type[NodePoolsStep]:
+    return JobPoolsStep if context.request.spec.kind == "train" else NodePoolsStep
+
+
 def _pool(context: Context) -> NodePoolConfig:
     resources, offer, builder = context.resources, context.request.candidate.offer, context.builder
     zonal = [resources.location] if resources.location != resources.region else []
     zones, api = resources.zones or zonal, GcpApi(context.world)
-    standing = builder.find(NodePoolsStep)
+    standing = builder.find(_pools_step(context))
     pool = NodePoolConfig(
         machine_type=offer.machine,
         spot=offer.spot,

@@ -1,4 +1,4 @@
-"""The steps that GKE adds before the Kubernetes ones: network, cluster, node pools, bucket."""
+"""The steps that GKE adds before the Kubernetes ones: network, cluster, node pools, buckets."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -110,6 +110,10 @@ class NodePoolsStep(GcpStep[Outputs]):
     def machines(self) -> int:
         return max(self.min, 1)
 
+    @property
+    def has_system_pool(self) -> bool:
+        return bool(self.pool.gpus)
+
     def declare(self, name: str, world: World) -> Mapping[str, Any]:
         from .components import NodePoolsComponent
 
@@ -126,6 +130,50 @@ class NodePoolsStep(GcpStep[Outputs]):
 
     def parent_is_gone(self, world: World) -> bool:
         return self.cluster.gone(world)
+
+
+class JobPoolsStep(NodePoolsStep):
+    """A training job's pool. It has a node for each pod, so the Job's step carries the cost."""
+
+    kind = "gke.job_pools"
+    overlaps = False
+
+    @property
+    def title(self) -> str:
+        return "node pools"
+
+    @property
+    def machines(self) -> int:
+        return 0
+
+    @property
+    def has_system_pool(self) -> bool:
+        return True
+
+
+class GrantsStep(GcpStep[Outputs]):
+    """Lets one Kubernetes account read and write these buckets of the user's."""
+
+    kind = "gke.grants"
+    outputs = Outputs
+    sdk = ("pulumi_gcp.storage",)
+    timeout = 300
+
+    namespace: str
+    account: str
+    reads: list[str]
+    writes: list[str]
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import GrantsComponent
+
+        return GrantsComponent(name, self).outputs
+
+    def preview_outputs(self, name: str) -> Outputs:
+        return Outputs()
+
+    def change_from(self, old: Self) -> Change:
+        return Change.REPLACE if self.project != old.project else Change.UPDATE
 
 
 class BucketOutputs(Outputs):

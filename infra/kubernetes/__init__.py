@@ -1,1 +1,1 @@
-"""TF-Serving's objects on a Kubernetes cluster, whether it is the user's or one of ours."""
+"""Training Jobs and TF-Serving on a Kubernetes cluster, the user's or one of ours."""

@@ -5,12 +5,14 @@ The client's typed classes are left alone: they take seconds to import and chang
 
 import contextlib
 import json
-from collections.abc import Iterator
+import ssl
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
 from ..errors import CloudError, TransientError, classify
+from ..fleet import ExecRequest
 from .errors import RULES
 
 Json = dict[str, Any]
@@ -35,7 +37,9 @@ CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 EVENT = Kind("v1", "Event", "events")
+JOB = Kind("batch/v1", "Job", "jobs")
 POD = Kind("v1", "Pod", "pods")
+SECRET = Kind("v1", "Secret", "secrets")
 SERVICE = Kind("v1", "Service", "services")
 VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes")
 
@@ -100,6 +104,41 @@ class KubernetesApi:
                 headers=self._credentials(),
             )
         return forward.socket(port)
+
+    def exec_request(
+        self, pod: str, container: str, command: Sequence[str], terminal: bool
+    ) -> ExecRequest:
+        settings, streams = (
+            self._configuration,
+            ("stdin", "stdout", "tty" if terminal else "stderr"),
+        )
+        query = {"container": container, "command": command, **dict.fromkeys(streams, "true")}
+        url = f"{settings.host}{self._path(POD, pod)}/exec?{urlencode(query, doseq=True)}"
+        with self._transport():
+            headers = self._credentials()
+            tls = self._tls() if url.startswith("https:") else None
+        # The client's pool is a proxy's only if the proxy applies to this cluster.
+        proxy = settings.proxy if getattr(self._pool, "proxy", None) else None
+        return ExecRequest(f"ws{url[4:]}", headers, tls, settings.tls_server_name, proxy)
+
+    def may(self, verb: str, group: str, resource: str) -> bool:
+        """Whether the caller's roles allow this in the namespace."""
+        name, _, subresource = resource.partition("/")
+        asked = {"namespace": self.namespace, "verb": verb, "group": group, "resource": name}
+        review = {"spec": {"resourceAttributes": asked | {"subresource": subresource}}}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        return json.loads(self._send("POST", path, review) or b"")["status"]["allowed"]
+
+    def _tls(self) -> ssl.SSLContext:
+        settings = self._configuration
+        context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+        # Python 3.13's stricter checks refuse the authorities that many clusters were made with.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if not settings.verify_ssl:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if settings.cert_file:
+            context.load_cert_chain(settings.cert_file, settings.key_file)
+        return context
 
     def _pages(self, kind: Kind, query: dict[str, str], accept: str) -> Iterator[Json]:
         token = ""

@@ -1,26 +1,41 @@
-"""Serving on Kubernetes: what all clusters share, and the cluster that a user already has."""
+"""What all clusters share, and the cluster that a user already has."""
 
-from ...spec.catalog import Offer
+from datetime import UTC, datetime
+
 from ...spec.models.kubernetes import KubernetesResources
-from ..cloud import CheckResult, Cloud
+from ...spec.models.serve import ServeSpec
+from ..cloud import CheckResult, MachineCloud
+from ..errors import InvalidError
 from ..inventory import Inventory
 from ..request import EntryT, LaunchRequest, Workload
 from ..stage import Chain
 from ..step import Builder, Scope
-from . import doctor, stages
+from . import doctor, job_config, stages
 from .errors import RULES
 from .existing_cluster import ExistingCluster
+from .fleet import JobFleet
 from .inventory import NamespaceInventory
-from .stages import serve_spec
-from .steps import AutoscalerStep
+from .steps import JOBS_ONLY, AutoscalerStep, JobStep
 
 
-class ClusterCloud(Cloud[EntryT]):
+class ClusterCloud(MachineCloud[EntryT]):
     """A cloud whose workload runs as pods."""
 
-    def floor_range(self, request: LaunchRequest) -> tuple[int, int]:
-        replicas = serve_spec(request).replicas
-        return replicas.min, replicas.max
+    def fleet(self, request: LaunchRequest, builder: Builder) -> JobFleet:
+        if not (placed := builder.find(JobStep)):
+            raise InvalidError(f"{request.environment} has no Job.")
+        return JobFleet(self.world, placed, self.shutdown_seconds(request))
+
+    def shutdown_seconds(self, request: LaunchRequest) -> float | None:
+        """How long a pod lasts at a preemption, where its own grace period does not count."""
+        return None
+
+    def count_machines(self, request: LaunchRequest, builder: Builder) -> int | None:
+        return len(self.fleet(request, builder).nodes()) if builder.find(JobStep) else None
+
+    def floor_range(self, request: LaunchRequest) -> tuple[int, int] | None:
+        spec = request.spec
+        return (spec.replicas.min, spec.replicas.max) if isinstance(spec, ServeSpec) else None
 
     def set_floor(self, request: LaunchRequest, builder: Builder) -> None:
         if placed := builder.find(AutoscalerStep):
@@ -35,14 +50,23 @@ class ClusterCloud(Cloud[EntryT]):
         return True
 
     def plan_warnings(self, request: LaunchRequest) -> list[str]:
-        spec = serve_spec(request)
-        return [
-            f"The model at {spec.model.path} then starts as a canary, and replaces what is served "
-            "only if it passes. An unchanged model is left running.",
-        ]
+        if isinstance(spec := request.spec, ServeSpec):
+            return [
+                f"The model in {spec.model.path or spec.image} then starts as a canary, and "
+                "replaces what is served only if it passes. An unchanged model is left running.",
+            ]
+        if (at := job_config.ends_at(self.world, request)) is None:
+            return []
+        when = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+        queued = ", plus its time in the queue" if job_config.pod_resources(request).queue else ""
+        return [f"The cluster ends the Job at {when} at the latest{queued}, and then removes it."]
 
     def missing_deadline(self, request: LaunchRequest, builder: Builder) -> str | None:
-        return "A cluster runs a service until it is deleted."
+        if isinstance(request.spec, ServeSpec):
+            return "A cluster runs a service until it is deleted."
+        if job_config.ends_at(self.world, request) is None:
+            return "The Job gets one only if max_duration and keep_for end."
+        return None
 
 
 class Kubernetes(ClusterCloud[KubernetesResources]):
@@ -52,20 +76,18 @@ class Kubernetes(ClusterCloud[KubernetesResources]):
     def account(self, resources: KubernetesResources) -> str:
         return resources.context or "the current context"
 
-    def offers(self, resources: KubernetesResources) -> list[Offer]:
-        return [Offer(cloud="kubernetes", machine="pods", region=resources.namespace)]
-
     def chain(self) -> Chain:
         return stages.provision
 
     def inventory(self, scope: Scope) -> Inventory:
         return NamespaceInventory(scope, self.world)
 
-    def scopes(self, resources: KubernetesResources) -> list[tuple[str, Scope]]:
+    def scopes(self, resources: KubernetesResources, spec: Workload) -> list[tuple[str, Scope]]:
         cluster = ExistingCluster.named(resources.context, resources.kubeconfig, self.world)
-        return [("kubernetes", {**cluster.scope, "namespace": resources.namespace})]
+        scope = {**cluster.scope, "namespace": resources.namespace}
+        return [("kubernetes", scope | JOBS_ONLY if spec.kind == "train" else scope)]
 
     def diagnose(
         self, resources: KubernetesResources | None, spec: Workload | None = None
     ) -> list[CheckResult]:
-        return doctor.diagnose(self.world, resources)
+        return doctor.diagnose(self.world, resources, spec)

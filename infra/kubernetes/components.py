@@ -7,7 +7,7 @@ import pulumi_kubernetes as kubernetes
 
 from ..engine.component import StepComponent
 from ..world import World
-from . import pod
+from . import job_pod, pod
 from .steps import (
     REVISION_LABEL,
     TRAFFIC_LABEL,
@@ -15,11 +15,12 @@ from .steps import (
     AccountStep,
     AutoscalerStep,
     DeploymentStep,
+    JobStep,
     Namespace,
     ServiceStep,
 )
 
-# The rollout does the waiting: it can be cancelled, and it can say why a pod is not ready.
+# ebbtide does the waiting: it can be cancelled, and it can say why a pod is not ready.
 _NO_WAIT = {"pulumi.com/skipAwait": "true"}
 # Each cloud reads its own and ignores the rest.
 _INTERNAL_BALANCER = {
@@ -155,6 +156,39 @@ class DeploymentComponent(_Component):
             called, metadata=self._metadata(called, _NO_WAIT), spec=spec, opts=self._child()
         )
         self._finish()
+
+
+class JobComponent(_Component):
+    token = "ebbtide:kubernetes:Job"
+
+    def __init__(self, name: str, step: JobStep, world: World) -> None:
+        super().__init__(name, step.place, world, None)
+        spec: Any = {
+            "completionMode": "Indexed",
+            "completions": step.count,
+            "parallelism": step.count,
+            # So the loss of one pod ends them all. The run restarts the group, as a new Job.
+            "backoffLimit": 0,
+            "ttlSecondsAfterFinished": step.ttl_seconds,
+            "template": job_pod.template(name, step.shape, step.birth),
+        }
+        if seconds := step.deadline_seconds:
+            spec["activeDeadlineSeconds"] = seconds
+        shared = {"name": name, "namespace": step.place.namespace, "annotations": _NO_WAIT}
+        queue = {"kueue.x-k8s.io/queue-name": step.queue} if step.queue else {}
+        metadata: Any = shared | {"labels": step.place.labels | queue}
+        # A later ebbtide's first process, or what Kueue adds, must not replace a kept Job.
+        options = self._child(ignore_changes=["spec.template"])
+        job = kubernetes.batch.v1.Job(name, metadata=metadata, spec=spec, opts=options)
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": job.metadata.uid}
+        metadata = shared | {"labels": step.place.labels, "ownerReferences": [owner]}
+        headless: Any = {
+            "clusterIP": "None",
+            "publishNotReadyAddresses": True,
+            "selector": {job_pod.JOB_LABEL: name},
+        }
+        kubernetes.core.v1.Service(name, metadata=metadata, spec=headless, opts=self._child())
+        self._finish(name=name, uid=job.metadata.uid)
 
 
 def _identity(place: Namespace) -> dict[str, str]:

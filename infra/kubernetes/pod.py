@@ -14,6 +14,7 @@ DRAIN_SECONDS = 10
 
 _CONFIG = "/etc/tf-serving"
 _MODELS = "/models/served"
+_IN_IMAGE = "image://"
 
 
 def template(revision: Revision, account: str, labels: dict[str, str]) -> dict[str, Any]:
@@ -66,9 +67,14 @@ def model_volumes(url: str | None, parts: tuple[str, ...] = ()) -> tuple[list[An
     return [], []
 
 
+def in_image(name: str) -> str:
+    """The URL of a model that an image holds, where TF-Serving's own entry point would look."""
+    return f"{_IN_IMAGE}/models/{name}"
+
+
 def base_path(url: str | None) -> str:
-    if url and url.startswith("gs://"):
-        return url
+    if url and url.startswith(("gs://", _IN_IMAGE)):
+        return url.removeprefix(_IN_IMAGE)
     return "/".join([_MODELS, *filter(None, (url or "").split("/")[3:])])
 
 

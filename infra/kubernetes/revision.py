@@ -14,7 +14,7 @@ class Model(BaseModel):
     digest: str
     """Of its content."""
     url: str | None = None
-    """The gs:// or pvc:// folder that holds the version's folder."""
+    """The gs://, pvc:// or image:// folder that holds the version's folder."""
     parts: tuple[str, ...] = ()
     """Without a `url`, the ConfigMaps that make a gzipped tar of the version's folder."""
 

@@ -1,20 +1,38 @@
-"""The stages of a service on a cluster. Its Deployments are the rollout's, and not made here."""
+"""The stages of a training Job, and of a service. A service's Deployments are its rollout's."""
 
 from ...spec.models.kubernetes import KubernetesResources
 from ...spec.models.serve import ServeResources, ServeSpec
+from ...spec.models.train import TrainSpec
 from ..errors import InvalidError
 from ..request import LaunchRequest
 from ..stage import StageContext
-from .api import ACCOUNT, AUTOSCALER, BUDGET, DEPLOYMENT, SERVICE
+from ..step import AppliedStep, Change, Pause
+from . import job_config
+from .api import ACCOUNT, AUTOSCALER, BUDGET, CLAIM, DEPLOYMENT, SECRET, SERVICE
 from .cluster import Cluster
 from .existing_cluster import ExistingCluster
-from .steps import AccountOutputs, AccountStep, AutoscalerStep, Namespace, ServiceStep
+from .fleet import JobFleet
+from .job_config import NodePool
+from .job_pod import login_secret
+from .scheduling import PodWaiter
+from .steps import (
+    AccountOutputs,
+    AccountStep,
+    AutoscalerStep,
+    JobOutputs,
+    JobStep,
+    Namespace,
+    ServiceStep,
+)
 
 Context = StageContext[ServeResources]
 
 
 def provision(context: Context) -> None:
     place = context.run(use_cluster)
+    if context.request.spec.kind == "train":
+        context.run(wait_for_pods, context.run(create_job, place))
+        return
     account = context.run(create_service_account, place)
     context.run(create_service, place, account)
     context.run(create_autoscaler, place, account)
@@ -32,11 +50,53 @@ def use_cluster(context: Context, cluster: Cluster | None = None) -> Namespace:
         name=request.spec.name,
         labels=request.labels,
     )
+    # The user's cluster exists already, so `plan` can refuse all that a run would.
     if isinstance(resources, KubernetesResources):
-        context.builder.perform("check the namespace", lambda _: _check_namespace(context, place))
+        _check_namespace(context, place, resources)
+        _survey(context, place)
     else:
         context.builder.perform("reach the cluster", lambda _: _survey(context, place))
     return place
+
+
+def create_job(
+    context: Context,
+    place: Namespace,
+    account: AccountOutputs | None = None,
+    pool: NodePool | None = None,
+) -> JobOutputs:
+    world, request, builder = context.world, context.request, context.builder
+    step = job_config.job_step(world, request, place, account.name if account else None, pool)
+    if old := builder.find(JobStep):
+        same = step.model_copy(update={"birth": old.step.birth})
+        step = same if same.change_from(old.step) is Change.UPDATE else step
+    job = builder.apply(step)
+    container = job_config.train_spec(request).container
+
+    def store_login(_: Pause) -> None:
+        assert container and container.login
+        config = job_config.docker_config(container, context.secrets()[container.login.password])
+        metadata = {"name": login_secret(job.name), "ownerReferences": job.references}
+        content = {
+            "type": "kubernetes.io/dockerconfigjson",
+            "stringData": {".dockerconfigjson": config},
+        }
+        place.connect(world).create(SECRET, {"metadata": metadata, **content})
+
+    if step.shape.logs_in:  # outside Pulumi, whose state must hold no secret
+        builder.perform("store the registry's login", store_login)
+    return job
+
+
+def wait_for_pods(context: Context, job: JobOutputs) -> None:
+    def wait(pause: Pause) -> None:
+        placed = context.builder.find(JobStep)
+        assert placed and placed.name == job.name
+        world, timeout = context.world, context.resources.schedule_timeout
+        fleet, meter = JobFleet(world, placed), context.builder.meter
+        PodWaiter(world, fleet, placed.step, timeout, context.note, meter).wait(pause)
+
+    context.builder.perform("start the pods", wait)
 
 
 def create_service_account(context: Context, place: Namespace) -> AccountOutputs:
@@ -74,17 +134,44 @@ def serve_spec(request: LaunchRequest) -> ServeSpec:
     return request.spec
 
 
-def _check_namespace(context: Context, place: Namespace) -> None:
+def _check_namespace(context: Context, place: Namespace, entry: KubernetesResources) -> None:
+    api, spec = place.connect(context.world), context.request.spec
     # By its account, since a role within a namespace cannot read the namespace itself.
-    if place.connect(context.world).get(ACCOUNT, "default") is None:
+    if api.get(ACCOUNT, "default") is None:
         raise InvalidError(
             f"resources.namespace: the cluster has no namespace {place.namespace}. "
             f"Make it with `kubectl create namespace {place.namespace}`."
         )
-    _survey(context, place)
+    if isinstance(spec, TrainSpec):
+        urls = {f"mounts.{path}": mount.url for path, mount in spec.mounts.items()}
+        named = {"resources.service_account": (ACCOUNT, entry.service_account)}
+    else:
+        urls, named = {"model.path": spec.model.path or ""}, {}
+    named |= {
+        key: (CLAIM, url.split("/")[2]) for key, url in urls.items() if url.startswith("pvc:")
+    }
+    for key, (kind, name) in named.items():
+        if name and api.get(kind, name) is None:
+            raise InvalidError(
+                f"{key}: the namespace {place.namespace} has no {kind.name} {name}. "
+                f"`kubectl get {kind.plural}` lists those that it has."
+            )
 
 
 def _survey(context: Context, place: Namespace) -> None:
+    if context.request.spec.kind == "serve":
+        _survey_service(context, place)
+    elif (job := context.builder.find(JobStep)) and job.step.place.scope == place.scope:
+        _forget_if_ended(context, job)
+
+
+def _forget_if_ended(context: Context, job: AppliedStep[JobStep]) -> None:
+    """A Job that has lost a pod never gets it back, so another takes its place."""
+    if len(JobFleet(context.world, job).nodes()) < job.step.count:
+        context.builder.remove(JobStep.kind)
+
+
+def _survey_service(context: Context, place: Namespace) -> None:
     """Refuse a name that is taken. Forget what was deleted by hand, so that it comes back."""
     api, builder = place.connect(context.world), context.builder
     wanted = [(kind, place.name) for kind in (SERVICE, DEPLOYMENT, AUTOSCALER, BUDGET)]

@@ -1,5 +1,6 @@
-"""The steps of a service on a cluster. Its objects bear the service's name, for kubectl's sake."""
+"""The steps on a cluster. A service's objects bear its name, for kubectl's sake."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
@@ -10,19 +11,23 @@ from ..inventory import ENVIRONMENT_LABEL
 from ..local.polling import poll_until
 from ..step import Change, Outputs, OutputsT, Scope, Step
 from ..world import World
-from .api import DEPLOYMENT, POD, KubernetesApi, selector
+from .api import DEPLOYMENT, JOB, POD, KubernetesApi, selector
 from .cluster import AnyCluster
+from .job_pod import JOB_LABEL, Birth, PodShape
 from .revision import Revision
 
 Track = Literal["stable", "canary"]
+JOBS_ONLY = {"holds": "jobs"}
+"""Marks a scope in which only what a Job needs is listed, since its role may allow no more."""
 TRACK_LABEL = "ebbtide-track"
 REVISION_LABEL = "ebbtide-revision"
 TRAFFIC_LABEL = "ebbtide-traffic"
 """The Service sends requests to the pods on which this is `on`."""
+_NO_UID = "00000000-0000-0000-0000-000000000000"
 
 
 class Namespace(BaseModel):
-    """Where a service lives, and the labels of its objects."""
+    """Where a service or a Job lives, and the labels of its objects."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -72,7 +77,7 @@ class _ClusterStep(Step[OutputsT]):
     def scope(self) -> Scope:
         return self.place.scope
 
-    def change_from(self, old: Self) -> Change:
+    def change_from(self, old: Any) -> Change:
         return Change.UPDATE if old.scope == self.scope else Change.REPLACE
 
     def environment(self) -> dict[str, str]:
@@ -94,7 +99,7 @@ class AccountStep(_ClusterStep[AccountOutputs]):
         return AccountComponent(name, self, world).outputs
 
     def preview_outputs(self, name: str) -> AccountOutputs:
-        return AccountOutputs(name=name, uid="00000000-0000-0000-0000-000000000000")
+        return AccountOutputs(name=name, uid=_NO_UID)
 
 
 class _OwnedStep(_ClusterStep[Outputs]):
@@ -177,6 +182,76 @@ class DeploymentStep(_OwnedStep):
             api.delete(DEPLOYMENT, deployment["metadata"]["name"])
         # A pod on a node that is gone lingers for minutes, serves nothing and bills nothing.
         wait_until_gone(pods_left, 60, insist=False)
+
+
+class JobOutputs(Outputs):
+    name: str
+    uid: str
+
+    @property
+    def references(self) -> list[dict[str, str]]:
+        return [{"apiVersion": "batch/v1", "kind": "Job", "name": self.name, "uid": self.uid}]
+
+
+class JobStep(_ClusterStep[JobOutputs]):
+    """An Indexed Job, and the headless Service that it owns."""
+
+    kind = "kubernetes.job"
+    outputs = JobOutputs
+    sdk = ("pulumi_kubernetes.batch.v1", "pulumi_kubernetes.core.v1")
+
+    count: int
+    shape: PodShape
+    birth: Birth
+    queue: str | None
+    ends_at: float | None
+    """When the cluster ends the pods, in epoch seconds."""
+    ttl_seconds: int
+    """How long the Job stays once its pods have ended, so that a worker can read why."""
+
+    @property
+    def scope(self) -> Scope:
+        return self.place.scope | JOBS_ONLY
+
+    @property
+    def machines(self) -> int:
+        return self.count
+
+    @property
+    def deadline_seconds(self) -> int | None:
+        return None if self.ends_at is None else max(math.ceil(self.ends_at - self.birth.at), 1)
+
+    def declare(self, name: str, world: World) -> Mapping[str, Any]:
+        from .components import JobComponent
+
+        return JobComponent(name, self, world).outputs
+
+    def preview_outputs(self, name: str) -> JobOutputs:
+        return JobOutputs(name=name, uid=_NO_UID)
+
+    def change_from(self, old: Self) -> Change:
+        fixed = ("scope", "count", "shape", "queue")
+        same = all(getattr(self, name) == getattr(old, name) for name in fixed)
+        # The retry of a create is born a moment later.
+        same &= self.birth.model_copy(update={"at": old.birth.at}) == old.birth
+        return Change.UPDATE if same else Change.REPLACE
+
+    def before_destroy(self, name: str, world: World) -> None:
+        """The results are saved by now, so no pod needs its grace period."""
+        api = self.place.connect(world)
+
+        def pods_left(grace: int = 1) -> list[str]:
+            pods = api.metadata(POD, selector({JOB_LABEL: name}))
+            for pod in pods:
+                api.delete(POD, pod["name"], grace)
+            return [f"pod {pod['name']}" for pod in pods]
+
+        # First, since a grace period that the Job's deletion has begun cannot be cut short.
+        pods_left()
+        api.delete(JOB, name)
+        wait_until_gone(pods_left, 30, insist=False)
+        # No kubelet confirms the end of a pod whose node is gone.
+        pods_left(grace=0)
 
 
 def wait_until_gone(left: Callable[[], list[str]], seconds: float, *, insist: bool = True) -> None:

@@ -71,7 +71,7 @@ class Oci(MachineCloud[OciResources]):
     def inventory(self, scope: Scope) -> Inventory:
         return OciInventory(self._api(Compartment(**scope)))
 
-    def scopes(self, resources: OciResources) -> list[tuple[str, Scope]]:
+    def scopes(self, resources: OciResources, spec: Workload) -> list[tuple[str, Scope]]:
         return [
             ("oci", stages.place_of(resources, offer).scope) for offer in self.offers(resources)
         ]

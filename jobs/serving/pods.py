@@ -4,21 +4,25 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...infra.kubernetes.api import DEPLOYMENT, EVENT, POD, Json, KubernetesApi, selector
+from ...infra.kubernetes import pod_status
+from ...infra.kubernetes.api import DEPLOYMENT, POD, Json, KubernetesApi, selector
 from ...infra.kubernetes.pod import SERVER
+from ...infra.kubernetes.pod_status import (
+    HOPELESS,
+    PULL_FAILED,
+    SCALING_UP,
+    complaints,
+    container_statuses,
+)
 from ...infra.kubernetes.revision import Revision
 from ...infra.kubernetes.steps import REVISION_LABEL, Namespace, Track
 from ...infra.step import Pause
 from ...spec.models.serve import TF_SERVING_IMAGE
 from .analysis import CanaryFailedError
 
-_HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
-_PULL_FAILED = ("ErrImagePull", "ImagePullBackOff")
 _LOG_TRIES = 8
 # The default tag follows TensorFlow's naming, but this is the newest that others are known to use.
 _KNOWN_GPU_IMAGE = "tensorflow/serving:2.19.1-gpu"
-# The reasons of the cluster autoscaler's events. Neither is of the type Warning.
-_SCALING_UP, _NOT_SCALING_UP = "TriggeredScaleUp", "NotTriggerScaleUp"
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class Pods:
             for pod in waiting:
                 self.require_hope(pod)
             if time.monotonic() > give_up:
-                why = self.explain(waiting[0]) if waiting else _conditions(deployment)
+                why = self.explain(waiting[0]) if waiting else complaints(deployment)
                 raise CanaryFailedError(f"it was not ready within canary.load_timeout. {why}")
             self._pause(1)
 
@@ -98,7 +102,7 @@ class Pods:
             since = self._failing_since.setdefault(name, time.monotonic())
             if failure.lasting or time.monotonic() - since > self._pull_timeout:
                 raise CanaryFailedError(self.explain(pod))
-        elif (why := _conditions(pod)) and why not in self._noted:
+        elif (why := complaints(pod)) and why not in self._noted:
             self._noted.add(why)
             self._note(f"Waiting for a node. {why}")
 
@@ -111,7 +115,9 @@ class Pods:
                     f"pod {name} was evicted or deleted. {self._warnings(name)}"
                 )
             pod = present[name]
-            if not is_ready(pod) or any(status["restartCount"] for status in _statuses(pod)):
+            if not is_ready(pod) or any(
+                status["restartCount"] for status in container_statuses(pod)
+            ):
                 raise CanaryFailedError(self.explain(pod))
 
     def explain(self, pod: Json) -> str:
@@ -123,7 +129,7 @@ class Pods:
             log = self.api.log(name, failure.container if failure else SERVER, lines=8)
         lines = [line[:1000] for line in log.splitlines()] or self._warnings(name).splitlines()
         headline = f"pod {name} {failure.text if failure else 'is not ready'}."
-        return "\n  ".join([headline, *dict.fromkeys(lines or [_conditions(pod)])]).rstrip()
+        return "\n  ".join([headline, *dict.fromkeys(lines or [complaints(pod)])]).rstrip()
 
     def _log_before_exit(self, pod: str, container: str) -> str:
         """Returns the log of the container that exited, even if the kubelet has restarted it."""
@@ -136,26 +142,19 @@ class Pods:
         return ""
 
     def _is_getting_a_node(self, pod: Json) -> bool:
-        if not _conditions(pod):
+        if not complaints(pod):
             return False
-        reasons = [event.get("reason") for event in self._events(pod["metadata"]["name"])]
-        return _SCALING_UP in reasons
+        reasons = [
+            event.get("reason") for event in pod_status.events(self.api, pod["metadata"]["name"])
+        ]
+        return SCALING_UP in reasons
 
     def _warnings(self, pod: str) -> str:
-        telling = [
-            event.get("message", "")
-            for event in self._events(pod)
-            if event.get("type") == "Warning" or event.get("reason") == _NOT_SCALING_UP
-        ]
-        return "\n".join(telling[-4:])
-
-    def _events(self, pod: str) -> list[Json]:
-        return self.api.find(EVENT, fields=f"involvedObject.name={pod}")
+        return "\n".join(pod_status.warnings(self.api, pod))
 
 
 def is_ready(pod: Json) -> bool:
-    conditions = pod["status"].get("conditions") or []
-    return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+    return pod_status.condition(pod, "Ready") is not None
 
 
 def runs_one_revision(deployment: Json) -> bool:
@@ -165,14 +164,14 @@ def runs_one_revision(deployment: Json) -> bool:
 
 
 def find_trouble(pod: Json) -> PodFailure | None:
-    for status in _statuses(pod):
+    for status in container_statuses(pod):
         state, name = status.get("state", {}), status["name"]
         waiting = state.get("waiting", {})
-        if waiting.get("reason") in (*_HOPELESS, *_PULL_FAILED):
+        if waiting.get("reason") in (*HOPELESS, *PULL_FAILED):
             text = f"cannot start its image {status['image']}: {waiting['reason']}"
             if status["image"].endswith(f"{TF_SERVING_IMAGE}-gpu"):
                 text += f". If that tag does not exist, set container.image to {_KNOWN_GPU_IMAGE}"
-            return PodFailure(text, name, lasting=waiting["reason"] in _HOPELESS)
+            return PodFailure(text, name, lasting=waiting["reason"] in HOPELESS)
         ended = state.get("terminated") or status.get("lastState", {}).get("terminated")
         if ended and ended.get("reason") == "OOMKilled":
             return PodFailure("ran out of memory. Raise container.memory", name, exited=True)
@@ -180,18 +179,3 @@ def find_trouble(pod: Json) -> PodFailure | None:
             said = f": {ended['message']}" if ended.get("message") else ""
             return PodFailure(f"exited with code {ended['exitCode']}{said}", name, exited=True)
     return None
-
-
-def _statuses(pod: Json) -> list[Json]:
-    status = pod["status"]
-    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
-
-
-def _conditions(found: Json) -> str:
-    """What the scheduler or the Deployment's controller has to complain of."""
-    return " ".join(
-        condition.get("message", "")
-        for condition in found.get("status", {}).get("conditions") or []
-        if (condition["type"], condition["status"])
-        in (("PodScheduled", "False"), ("ReplicaFailure", "True"))
-    )

@@ -1,1 +1,1 @@
-"""Runs a training job on machines, over SSH."""
+"""Runs jobs under the supervisor: on machines over SSH, and in pods over Kubernetes' exec."""

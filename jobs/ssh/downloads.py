@@ -12,7 +12,7 @@ from ..supervisor.archive import ArchiveError
 from ..supervisor.locations import StorageError
 from ..supervisor.snapshots import DamagedError
 from . import checkpoints, parallel, transfers
-from .connection import ConnectionLostError, RemoteError
+from .channel import ConnectionLostError, RemoteError
 from .host import Host
 from .job_config import spec_of
 

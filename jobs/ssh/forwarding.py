@@ -14,7 +14,7 @@ import asyncssh
 from ...infra.errors import CloudError
 from ...spec.errors import SpecError
 from ..runner import JobError
-from .connection import ConnectionLostError, RemoteError, Stream, wait
+from .channel import ConnectionLostError, RemoteError, Stream, wait
 from .host import Host
 
 _CHUNK = 1 << 16

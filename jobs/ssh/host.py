@@ -1,28 +1,20 @@
-"""One machine: reaching it, trusting it, and finding out why it does not answer."""
+"""One machine or pod: calling its supervisor, and finding out why it does not answer."""
 
 import contextlib
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from ...infra.cloud import no_deadline_warning
 from ...infra.errors import AuthError, CloudError, TransientError
 from ...infra.fleet import Fleet, Node, NodeState
-from ...spec.models.resources import VmResources
 from ..runner import JobError, RunnerContext, UnusableError
 from ..supervisor import protocol
 from . import bundle
-from .connection import (
-    Behind,
-    Channel,
-    Connection,
-    ConnectionLostError,
-    HostKeyError,
-    RemoteError,
-    Route,
-)
-from .job_config import idle_power, spec_of
+from .channel import Channel, ConnectionLostError, Link, RemoteError
+from .job_config import has_engine, idle_power
 from .parallel import sleep
 
 T = TypeVar("T")
@@ -39,16 +31,21 @@ class UnreachableError(Exception):
     """The cloud does not say that the machine is gone, yet it has not answered for too long."""
 
 
-class Host:
+class Host(ABC):
+    way: ClassVar[str]
+    unready_fix: ClassVar[str]
+    unreachable_fix: ClassVar[str]
+    visit_hint: ClassVar[str]
+    """Why another process than the run's own may fail to reach it."""
+
     def __init__(self, context: RunnerContext, fleet: Fleet, node: Node) -> None:
         self._context, self._fleet, self.node = context, fleet, node
         self.timeout = context.world.boot_timeout
         """Seconds of silence after which `with_retries` gives up."""
-        self._connection: Connection | None = None
+        self._connection: Link | None = None
         self._installed = self._answered = self._warned = False
         self._silent_since: float | None = None
-        self._asked_at = self._keys_asked_at = -math.inf
-        self._published: list[str] | None = []
+        self._asked_at = -math.inf
         self._warned_of_login = False
 
     def wait_until_ready(self, gpus: int, startup_script: bool) -> None:
@@ -63,11 +60,11 @@ class Host:
                 if time.monotonic() > deadline:
                     raise UnusableError(
                         f"{name} was not ready after {timeout:.0f} s: {found['waiting']}. "
-                        "Check vm_image and startup_script, or raise EBBTIDE_BOOT_TIMEOUT."
+                        f"{self.unready_fix}, or raise EBBTIDE_BOOT_TIMEOUT."
                     )
                 sleep(min(self._context.world.poll, 2))
         except UnreachableError as error:
-            fix = "Check network.ssh_from and the subnet's routes, or raise EBBTIDE_BOOT_TIMEOUT."
+            fix = f"{self.unreachable_fix}, or raise EBBTIDE_BOOT_TIMEOUT."
             raise UnusableError(f"{error}. {fix}") from error
         except RemoteError as error:
             fix = "The image needs bash, and Python 3.9 or later."
@@ -111,16 +108,27 @@ class Host:
             else:
                 return result
 
-    def connect(self) -> Connection:
-        if self._connection:
-            return self._connection
-        store, key = self._context.environment_store, f"host_keys/{self.node.id}"
-        pinned = self.pinned_keys()
+    def connect(self) -> Link:
+        if not self._connection:
+            with self._logging_in():
+                self._connection = self._open()
+        return self._connection
+
+    def cause_of_loss(self) -> str | None:
+        """Why the machine has gone, where its cloud says more than its state does."""
+        return None
+
+    @abstractmethod
+    def _open(self) -> Link: ...
+
+    def _has_changed_identity(self, error: ConnectionLostError) -> bool:
+        return False
+
+    @contextlib.contextmanager
+    def _logging_in(self) -> Iterator[None]:
+        """Makes a lost connection of what may pass, so that it is tried again."""
         try:
-            if (trusted := pinned or self._published_keys()) == []:
-                raise ConnectionLostError("it has not published its host keys")
-            self._fleet.authorize(self.node)
-            route = self.route()
+            yield
         except (OSError, TransientError) as error:
             raise ConnectionLostError(str(error)) from error
         except AuthError as error:
@@ -129,35 +137,6 @@ class Host:
             # The job is running, and the user may yet log in again.
             self._warn_of_login(error)
             raise ConnectionLostError(str(error)) from error
-        try:
-            self._connection = Connection(
-                route, self.node.user, self._context.private_key(), trusted or []
-            )
-        except HostKeyError:
-            self._published = []
-            raise
-        if not pinned:
-            store.set(key, trusted or [self._connection.host_key])
-        return self._connection
-
-    def pinned_keys(self) -> list[str]:
-        """The host keys on record. The first connection records them."""
-        return self._context.environment_store.get(f"host_keys/{self.node.id}") or []
-
-    def _published_keys(self) -> list[str] | None:
-        # GCP allows ten questions a minute for each machine, and may drop its writes beyond that.
-        due = time.monotonic() - self._keys_asked_at >= self._context.world.poll
-        if self._published == [] and due:
-            self._keys_asked_at = time.monotonic()
-            self._published = self._fleet.host_keys(self.node)
-        return self._published
-
-    def route(self) -> Route:
-        """Opens, or names, a new way to the machine's port 22."""
-        world, entry = self._context.world, self._context.request.resources
-        if isinstance(entry, VmResources) and (named := entry.network.jump_host):
-            return Behind(world.jump_host(named), self.node.address)
-        return self._fleet.tunnel(self.node) or world.route(self.node.address, 22)
 
     def _warn_of_login(self, error: AuthError) -> None:
         if not self._warned_of_login:
@@ -182,7 +161,7 @@ class Host:
                 channel.sink.flush()
                 channel.finish()
             self._installed = True
-        in_container = spec_of(self._context).container is not None
+        in_container = has_engine(self._context)
         with connection.command(bundle.call_command(verb, in_container=in_container)) as channel:
             channel.sink.write(payload)
             channel.sink.flush()
@@ -215,7 +194,7 @@ class Host:
         now, name, first = time.monotonic(), self.node.name, self._silent_since is None
         self._silent_since = self._silent_since or now
         silence = now - self._silent_since
-        changed = isinstance(error, HostKeyError) and bool(self.pinned_keys())
+        changed = self._has_changed_identity(error)
         if first or changed or now - self._asked_at >= self._context.world.poll:
             if (fate := self.fate()) is not NodeState.RUNNING:
                 raise GoneError(fate)
@@ -228,7 +207,7 @@ class Host:
                 "was sent to it. Someone may be in the middle. End the run with `ebbtide down`."
             )
         if silence >= self.timeout:
-            raise UnreachableError(f"{name} gave no SSH answer for {silence:.0f} s: {error}")
+            raise UnreachableError(f"{name} gave no {self.way} answer for {silence:.0f} s: {error}")
         if self._answered and not self._warned and silence > _WARN_AFTER:
             self._warned = True
             self._context.warn(f"Lost the connection to {name}, which still runs. Reconnecting.")

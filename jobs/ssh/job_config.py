@@ -7,6 +7,7 @@ from typing import Any
 from ...infra.fleet import Fleet, Node
 from ...infra.power import Power, power_of
 from ...spec.models.job import is_url
+from ...spec.models.kubernetes import PodResources
 from ...spec.models.train import TrainSpec
 from ..results import is_ad_hoc
 from ..runner import RunnerContext
@@ -22,7 +23,26 @@ def spec_of(context: RunnerContext) -> TrainSpec:
 
 
 def own_location(context: RunnerContext) -> str:
-    return run_location(spec_of(context).storage, context.world, context.run_id)
+    return reachable(context, run_location(spec_of(context).storage, context.world, context.run_id))
+
+
+def is_pod(context: RunnerContext) -> bool:
+    return isinstance(context.request.resources, PodResources)
+
+
+def has_engine(context: RunnerContext) -> bool:
+    """Whether the supervisor starts the job's container. In a pod it is inside that already."""
+    return spec_of(context).container is not None and not is_pod(context)
+
+
+def reachable(context: RunnerContext, location: str) -> str:
+    """The location, or for a pod the worker's folder that plays it, which only the worker has."""
+    stand_in = is_pod(context) and is_url(location) and context.world.bucket_stand_in(location)
+    return str(stand_in.folder) if stand_in and stand_in.folder else location
+
+
+def inputs_of(context: RunnerContext) -> dict[str, str]:
+    return {name: reachable(context, place) for name, place in spec_of(context).inputs.items()}
 
 
 def gpus_per_node(context: RunnerContext) -> int:
@@ -79,7 +99,7 @@ def snapshot_sources(context: RunnerContext) -> list[str]:
         return []
     sources = [own_location(context)] if context.attempt > 1 else []
     if seed := context.seed:
-        sources.append(run_location(seed.storage, context.world, seed.run_id))
+        sources.append(reachable(context, run_location(seed.storage, context.world, seed.run_id)))
     return sources
 
 
@@ -102,11 +122,11 @@ def define(context: RunnerContext, fleet: Fleet, rank: int, group: list[Node]) -
     def machine_address(url: str) -> dict[str, Any]:
         return address(url, spec, world, secrets, worker=False)
 
-    inputs = {name: machine_address(url) for name, url in spec.inputs.items() if is_url(url)}
+    inputs = {name: machine_address(url) for name, url in inputs_of(context).items() if is_url(url)}
     restore = [machine_address(url) for url in sources if is_url(url)]
     storage = machine_address(own) if is_url(own) else None
     machine_restores_last = sources and is_url(sources[-1])
-    command = context.command
+    command, uses_buckets = context.command, storage or inputs or restore or spec.bucket_mounts
     return {
         "attempt": context.attempt,
         "rank": rank,
@@ -118,7 +138,7 @@ def define(context: RunnerContext, fleet: Fleet, rank: int, group: list[Node]) -
         "command_envs": dict(command.envs),
         "secrets": {name: value for name, value in secrets.items() if name in spec.secrets},
         "masked": [value for name, value in secrets.items() if name not in spec.secrets],
-        **software.describe(spec, world, capabilities, secrets),
+        **software.describe(spec, context.request.resources, world, capabilities, secrets),
         "variables": node_variables(context, rank, group),
         **result_paths(context),
         "answers_for_outputs": answers_for_outputs(fleet, rank),
@@ -130,9 +150,12 @@ def define(context: RunnerContext, fleet: Fleet, rank: int, group: list[Node]) -
         "inputs": inputs,
         "restore": restore,
         "if_no_snapshot": no_snapshot_warning(context, rank) if machine_restores_last else None,
-        "rclone": machine_rclone(world) if storage or inputs or restore or spec.mounts else None,
+        "rclone": machine_rclone(world, is_pod(context)) if uses_buckets else None,
         "access_patience": world.boot_timeout / 4,
         "notice": asdict(capabilities.notice) if capabilities.notice else None,
+        "shutdown_seconds": capabilities.shutdown_seconds,
+        "power_off_command": capabilities.power_off_command,
+        "is_pod": is_pod(context),
         "self_deletion": _self_deletion(fleet, rank, group),
         "power_off_after": spec.grace.seconds if powers_off(context, fleet) else None,
         **_watching(context, rank, group),

@@ -11,7 +11,8 @@ def require_jump_hosts(spec: TrainSpec, world: World) -> None:
     faults: list[Fault] = []
     for index, entry in enumerate(spec.resources):
         if isinstance(entry, VmResources) and (named := entry.network.jump_host):
-            from .connection import ConnectionLostError, disconnect, log_in_to
+            from .channel import ConnectionLostError
+            from .connection import disconnect, log_in_to
 
             try:
                 disconnect(log_in_to(world.jump_host(named)))

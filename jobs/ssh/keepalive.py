@@ -7,8 +7,9 @@ import time
 from ...infra.fleet import Fleet, Node
 from ..runner import JobError, RunnerContext
 from . import parallel
-from .connection import RemoteError
-from .host import GoneError, Host, UnreachableError
+from .channel import RemoteError
+from .host import GoneError, UnreachableError
+from .hosts import host_of
 from .job_config import spec_of
 
 _LONGEST_INTERVAL = 60
@@ -33,7 +34,7 @@ class Keepalive:
 
     def _contact(self, node: Node) -> None:
         parallel.abort_on(self._stopped)
-        host = Host(self._context, self._fleet, node)
+        host = host_of(self._context, self._fleet, node)
         # The next command, or `collect`, reports a machine that is gone.
         ends = parallel.AbortedError, GoneError, JobError
         with contextlib.closing(host), contextlib.suppress(*ends):

@@ -18,9 +18,10 @@ from ..supervisor.locations import StorageError
 from ..supervisor.results import Review
 from ..supervisor.state import recovery_follows
 from . import checkpoints, parallel, transfers
-from .connection import Channel, RemoteError
+from .channel import Channel, RemoteError
 from .downloads import TRANSFER_ERRORS, Downloads
-from .host import GoneError, Host, UnreachableError
+from .host import GoneError, UnreachableError
+from .hosts import host_of
 from .job_config import (
     answers_for_outputs,
     defers_unlisted,
@@ -40,7 +41,7 @@ class NodeJob:
     def __init__(self, context: RunnerContext, fleet: Fleet, record: NodeRecord) -> None:
         self._context, self._fleet, self.record = context, fleet, record
         self._store = CommandStore(context.store, context.command.number)
-        self.host = Host(context, fleet, record.node)
+        self.host = host_of(context, fleet, record.node)
         self.group: list[Node] = [record.node]
         self.on_change: Callable[[], None] = lambda: None
         self.phase: str | None = None
@@ -68,6 +69,8 @@ class NodeJob:
         return bool(self.orders.get("stop"))
 
     def update_record(self, **changes: Any) -> None:
+        if changes.get("fate") and (cause := self.host.cause_of_loss()):
+            changes["cause"] = cause
         with self._lock:
             record = self.record.model_copy(update=changes)
             self._store.set(f"node/{record.rank}", record.model_dump(mode="json"))

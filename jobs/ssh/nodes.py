@@ -87,9 +87,11 @@ class Nodes:
             node.update_record(fate=gone.fate)
             if self.is_pool:
                 return False
-            name = node.record.node.name
+            name, cause = node.record.node.name, node.record.cause
             if gone.fate is NodeState.PREEMPTED:
-                raise PreemptedError(f"{name} was preempted") from None
+                raise PreemptedError(cause or f"{name} was preempted") from None
+            if cause:
+                raise JobError(f"Before the job could start, {cause}.") from None
             raise JobError(f"{name} was {gone.fate.value} before the job could start.") from None
         except UnusableError as error:
             if not self.is_pool:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...spec.errors import SpecError
-from .connection import ConnectionLostError, open_route, wait
-from .host import Host
+from .channel import ConnectionLostError, wait
+from .connection import open_route
+from .hosts import SshHost
 from .job_config import spec_of
 from .visit import Visit, reaching
 
@@ -21,7 +22,7 @@ def host_blocks(visit: Visit, folder: Path, proxy: Sequence[str]) -> str:
 
     `proxy` is a command that calls `relay`, and takes the node's rank as one more argument.
     """
-    hosts = {rank: visit.host(rank) for rank in sorted(visit.nodes) or [0]}
+    hosts = {rank: _ssh_host(visit, rank) for rank in sorted(visit.nodes) or [0]}
     _write_private(folder / "key", visit.context.private_key())
     blocks = []
     for rank, host in hosts.items():
@@ -47,7 +48,7 @@ def host_blocks(visit: Visit, folder: Path, proxy: Sequence[str]) -> str:
 
 def relay(visit: Visit, rank: int, folder: Path) -> None:
     """Joins stdin and stdout to the node's SSH server, until that hangs up."""
-    host = visit.host(rank)
+    host = _ssh_host(visit, rank)
     with reaching(host):
         _pin(host, rank, folder)  # after a preemption, the node is another machine
         try:
@@ -72,7 +73,16 @@ def relay(visit: Visit, rank: int, folder: Path) -> None:
             sink.flush()
 
 
-def _pin(host: Host, rank: int, folder: Path) -> Path:
+def _ssh_host(visit: Visit, rank: int) -> SshHost:
+    if not isinstance(host := visit.host(rank), SshHost):
+        raise SpecError(
+            f"{host.node.name} is a pod, which has no SSH server. Use `ebbtide ssh`, or give that "
+            "name to kubectl or to your editor's Kubernetes extension."
+        )
+    return host
+
+
+def _pin(host: SshHost, rank: int, folder: Path) -> Path:
     """Writes the node's `known_hosts`, with the keys on which the run itself insists."""
     if not host.pinned_keys():
         host.connect()

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..runner import Limit
 from ..supervisor import protocol
-from .connection import Channel
+from .channel import Channel
 
 
 class Orders:

@@ -34,6 +34,8 @@ class NodeRecord(BaseModel):
     saved: bool = False
     """Its last checkpoint and its outputs are in storage."""
     fate: NodeState = NodeState.RUNNING
+    cause: str | None = None
+    """Why it has gone, where the cloud says more than `fate`."""
     unusable: bool = False
     notes_shown: int = 0
 
@@ -44,6 +46,7 @@ class NodeRecord(BaseModel):
             rank=self.rank,
             staged=self.staged,
             fate=self.fate,
+            cause=self.cause,
             unusable=self.unusable,
         )
 
@@ -94,7 +97,9 @@ def decide(records: Sequence[NodeRecord], finish_when: str, elastic: bool) -> At
 def _loss(record: NodeRecord) -> AttemptResult:
     name = record.node.name
     if record.fate is NodeState.PREEMPTED:
-        return AttemptResult("preempted", f"{name} was preempted")
+        return AttemptResult("preempted", record.cause or f"{name} was preempted")
+    if record.cause:
+        return AttemptResult("error", record.cause)
     what = "powered off" if record.fate is NodeState.STOPPED else "deleted"
     return AttemptResult("error", f"{name} was {what} before the job's results were saved")
 

@@ -10,15 +10,15 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import asyncssh
-
 from ..runner import JobError
-from .connection import Connection, ConnectionLostError, RemoteError, wait
+from .channel import ConnectionLostError, Link, Process, RemoteError, Terminal, wait
 from .host import Host
-from .job_config import spec_of
+from .job_config import has_engine
 from .visit import Visit, reaching
 
-_ENTER = "cd ~/workdir 2>/dev/null; [ ! -e ~/.ebbtide/venv ] || . ~/.ebbtide/venv/bin/activate"
+# The script would export a prompt of "(venv) " alone, which an image with no bashrc then keeps.
+_ACTIVATE = "VIRTUAL_ENV_DISABLE_PROMPT=1 . ~/.ebbtide/venv/bin/activate"
+_ENTER = f"cd ~/workdir 2>/dev/null; [ ! -e ~/.ebbtide/venv ] || {_ACTIVATE}"
 # What OpenSSH's client exits with when the connection fails.
 _LOST = 255
 
@@ -41,18 +41,15 @@ def open_shell(
     """
     host = visit.host(rank)
     terminal = sys.stdin.isatty() and sys.stdout.isatty()
-    options: dict[str, Any] = {}
-    if terminal:
-        size = tuple(shutil.get_terminal_size())
-        options = {"term_type": os.environ.get("TERM", "xterm"), "term_size": size}
+    screen = (
+        Terminal(os.environ.get("TERM", "xterm"), shutil.get_terminal_size()) if terminal else None
+    )
     with reaching(host):
         connection = host.connect()
-        way_in = (
-            None if on_host or not spec_of(visit.context).container else _way_in(host, terminal)
-        )
+        way_in = None if on_host or not has_engine(visit.context) else _way_in(host, terminal)
         with _exporting(connection, visit.variables(rank) | dict(secrets)) as pipe:
             line = _in_container(way_in, pipe, command) if way_in else _on_host(pipe, command)
-            process = connection.start(line, **options)
+            process = connection.start(line, screen)
         with _raw_terminal(process) if terminal else contextlib.nullcontext():
             return _relay(process)
 
@@ -78,7 +75,7 @@ def _in_container(way_in: list[str], pipe: str, command: Sequence[str]) -> str:
 
 
 @contextlib.contextmanager
-def _exporting(connection: Connection, variables: Mapping[str, str]) -> Iterator[str]:
+def _exporting(connection: Link, variables: Mapping[str, str]) -> Iterator[str]:
     """Yields the path of a script that sets the variables, for a command that the block starts.
 
     It is a named pipe, so that no value is on a command line or on the disk.
@@ -101,7 +98,7 @@ def _exporting(connection: Connection, variables: Mapping[str, str]) -> Iterator
         channel.finish()
 
 
-def _relay(process: "asyncssh.SSHClientProcess[bytes]") -> int:
+def _relay(process: Process) -> int:
     async def send(data: bytes) -> None:
         if data:
             process.stdin.write(data)
@@ -115,7 +112,7 @@ def _relay(process: "asyncssh.SSHClientProcess[bytes]") -> int:
                 wait(send(data))
             wait(send(b""))
 
-    def show(source: "asyncssh.SSHReader[bytes]", descriptor: int) -> None:
+    def show(source: Any, descriptor: int) -> None:
         with (
             contextlib.suppress(ConnectionLostError),
             open(descriptor, "wb", closefd=False) as sink,
@@ -135,7 +132,7 @@ def _relay(process: "asyncssh.SSHClientProcess[bytes]") -> int:
 
 
 @contextlib.contextmanager
-def _raw_terminal(process: "asyncssh.SSHClientProcess[bytes]") -> Iterator[None]:
+def _raw_terminal(process: Process) -> Iterator[None]:
     import termios
     import tty
 

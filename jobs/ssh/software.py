@@ -5,44 +5,53 @@ from dataclasses import asdict
 from typing import Any
 
 from ...infra.fleet import Capabilities
+from ...infra.kubernetes.job_pod import claim_path
+from ...infra.request import Resources
 from ...infra.world import World
 from ...spec.models.compat import TOOLS, WORKDIR
-from ...spec.models.container import DOCKER_HUB
+from ...spec.models.kubernetes import PodResources
 from ...spec.models.train import TrainSpec
 from ..storage.access import address
 
 UV_REQUIREMENT = "uv>=0.8,<1"
-# Docker's client looks Docker Hub's login up under this name, and podman accepts it too.
-_DOCKER_HUB_SERVER = "https://index.docker.io/v1/"
 
 
-def paths(spec: TrainSpec) -> dict[str, Any]:
+def paths(spec: TrainSpec, entry: Resources) -> dict[str, Any]:
     """What the machine needs in order to lay out the links. It holds no secret."""
+    pod = entry if isinstance(entry, PodResources) else None
     folders: tuple[str, ...] = ()
     if tool := spec.compat and TOOLS[spec.compat]:
-        folders = tool.folders + (tool.container_folders if spec.container else ())
+        is_root = spec.container and not (pod and pod.run_as_user)
+        folders = tool.folders + (tool.container_folders if is_root else ())
+    links = {folder: "." for folder in folders if folder not in spec.mounts} | spec.links
+    claims = {path: claim_path(path) for path, mount in spec.mounts.items() if mount.is_claim}
     return {
-        "in_container": spec.container is not None,
-        "links": {folder: "." for folder in folders if folder not in spec.mounts} | spec.links,
+        "in_container": spec.container is not None and not pod,
+        "links": links | {path: place for path, place in claims.items() if place != path},
         "mounts": {
             path: mount.model_dump() | {"url": mount.url.rstrip("/")}
-            for path, mount in spec.mounts.items()
+            for path, mount in spec.bucket_mounts.items()
         },
     }
 
 
 def describe(
-    spec: TrainSpec, world: World, capabilities: Capabilities, secrets: Mapping[str, str]
+    spec: TrainSpec,
+    entry: Resources,
+    world: World,
+    capabilities: Capabilities,
+    secrets: Mapping[str, str],
 ) -> dict[str, Any]:
     """This part of the job's description. `secrets` includes the registry's password."""
     mounts = {
         path: address(mount.url, spec, world, secrets, worker=False) | {"writable": mount.writable}
-        for path, mount in spec.mounts.items()
+        for path, mount in spec.bucket_mounts.items()
     }
     variables = TOOLS[spec.compat].variables if spec.compat else {}
-    return paths(spec) | {
+    laid_out = paths(spec, entry)
+    return laid_out | {
         "mounts": mounts,
-        "container": _container(spec, capabilities, secrets),
+        "container": _container(spec, capabilities, secrets) if laid_out["in_container"] else None,
         "python": _python(spec.python, world) if spec.python else None,
         "workdir_variables": [name for name, ours in variables.items() if ours == WORKDIR],
     }
@@ -66,7 +75,7 @@ def _container(
         "image": str(image),
         "shm_size": container.shm_size and round(container.shm_size * 1024**3),
         "login": {
-            "server": _DOCKER_HUB_SERVER if image.registry == DOCKER_HUB else image.registry,
+            "server": image.login_server,
             "username": login.username,
             "password": secrets[login.password].strip(),
         }

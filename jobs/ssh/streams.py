@@ -6,7 +6,7 @@ from typing import IO, Any
 from ..runner import RunnerContext
 from ..supervisor import protocol
 from ..supervisor.locations import amount
-from .connection import Channel
+from .channel import Channel
 
 _PROGRESS_EVERY = 10
 

@@ -14,7 +14,7 @@ from ..supervisor.locations import Folder
 from ..workdir.packaging import pack_once
 from . import software
 from .host import Host
-from .job_config import own_location, result_paths, spec_of
+from .job_config import inputs_of, own_location, result_paths, spec_of
 from .streams import Metered, read_answer
 
 
@@ -25,7 +25,7 @@ def pack(context: RunnerContext) -> Path:
 def send_code(context: RunnerContext, host: Host) -> None:
     spec, packed = spec_of(context), pack(context)
     inputs = []
-    for name, path in spec.inputs.items():
+    for name, path in inputs_of(context).items():
         if not is_url(path):
             if not os.path.exists(path):
                 raise JobError(f"inputs.{name}: there is nothing at {path}.")
@@ -35,7 +35,7 @@ def send_code(context: RunnerContext, host: Host) -> None:
     request = {"run": context.run_id, "code_bytes": code_bytes, **result_paths(context)}
     request["fresh"] = bool(context.options.get("handed_from"))
     with (
-        host.call("stage", **request, **software.paths(spec)) as channel,
+        host.call("stage", **request, **software.paths(spec, context.request.resources)) as channel,
         packed.open("rb") as code,
     ):
         sink = Metered(channel.sink, context, f"Uploading to {host.node.name}", size).stream

@@ -8,8 +8,9 @@ from ...infra.fleet import Node
 from ...spec.errors import SpecError
 from ...spec.loading.env_files import job_variables
 from ..runner import JobError, RunnerContext
-from .connection import ConnectionLostError
+from .channel import ConnectionLostError
 from .host import Host
+from .hosts import host_of
 from .job_config import node_variables, spec_of
 from .result import NodeRecord
 
@@ -18,7 +19,7 @@ class Visit:
     """The run's machines that run now, by rank."""
 
     def __init__(self, context: RunnerContext) -> None:
-        if not isinstance(context.cloud, MachineCloud):
+        if not isinstance(context.cloud, MachineCloud) or context.request.spec.kind != "train":
             cloud = context.request.resources.cloud
             raise SpecError(f"{context.run_id} runs on {cloud}, which has no SSH.")
         self.context = context
@@ -32,7 +33,7 @@ class Visit:
 
     def host(self, rank: int) -> Host:
         if node := self.nodes.get(rank):
-            return Host(self.context, self._fleet, node)
+            return host_of(self.context, self._fleet, node)
         context = self.context
         if context.request.kept and rank < context.request.num_nodes and not self._fleet.elastic:
             command = (
@@ -55,9 +56,6 @@ def reaching(host: Host) -> Iterator[None]:
     try:
         yield
     except ConnectionLostError as error:
-        raise JobError(
-            f"Could not reach {host.node.name}: {error}. Its firewall admits only "
-            "network.ssh_from, or else the worker that holds the run."
-        ) from error
+        raise JobError(f"Could not reach {host.node.name}: {error}. {host.visit_hint}") from error
     finally:
         host.close()

@@ -77,10 +77,12 @@ def address(
     return {"url": url, "remote": f"bucket:{path}", "cure": _FIXES[scheme], "variables": variables}
 
 
-def machine_rclone(world: World) -> dict[str, Any]:
+def machine_rclone(world: World, is_pod: bool) -> dict[str, Any]:
+    """A pod may have no way out to the internet, so it prefers the rclone of its image."""
     site = f"https://downloads.rclone.org/v{RCLONE_VERSION}"
     return {
-        "path": world.machine_program(_PACKAGE, "rclone"),
+        "path": None if is_pod else world.machine_program(_PACKAGE, "rclone"),
+        "prefers_own": is_pod,
         "version": RCLONE_VERSION,
         "downloads": {
             machine: {"url": f"{site}/rclone-v{RCLONE_VERSION}-linux-{name}.zip", "sha256": digest}

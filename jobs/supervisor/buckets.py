@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import platform
+import shutil
 import threading
 import time
 import zipfile
@@ -56,7 +57,7 @@ class Buckets:
         return self.open(self._job["storage"])
 
     def open(self, address: Mapping[str, Any]) -> Bucket:
-        program = self._job["rclone"]["path"] or install_rclone(self._job["rclone"])
+        program = rclone_program(self._job["rclone"])
         return open_bucket(address, program, progress=self._state.note, abort=self.abort)
 
     def with_retries(self, work: Callable[[], None], pause: Callable[[float], None]) -> None:
@@ -97,6 +98,11 @@ class Buckets:
             self._state.note(report)
         elif self._job["if_no_snapshot"]:
             self._state.warn(self._job["if_no_snapshot"])
+
+
+def rclone_program(release: Mapping[str, Any]) -> str:
+    own = shutil.which("rclone") if release["prefers_own"] else None
+    return release["path"] or own or install_rclone(release)
 
 
 def install_rclone(release: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""What the worker can ask of a machine. Each is one SSH command, and safe to repeat."""
+"""What the worker can ask of a machine. Each is one command, and safe to repeat."""
 
 from __future__ import annotations
 
@@ -148,12 +148,11 @@ def outputs(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[byt
 
 def unlisted(request: Request, folder: JobFolder, source: IO[bytes], sink: IO[bytes]) -> None:
     """Sends the files that the job wrote outside its outputs to the worker, or to the bucket."""
-    from .buckets import install_rclone
+    from .buckets import rclone_program
     from .rclone import open_bucket
 
     if address := request.get("storage"):
-        program = request["rclone"]["path"] or install_rclone(request["rclone"])
-        upload_unlisted(request, folder, open_bucket(address, program))
+        upload_unlisted(request, folder, open_bucket(address, rclone_program(request["rclone"])))
         sink.write(protocol.json_frame({}))
     else:
         send_unlisted(request, folder, sink)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-PROC = Path("/proc")
+PROC, CGROUP = Path("/proc"), Path("/sys/fs/cgroup")
 _QUERY = "--query-gpu=utilization.gpu,memory.used,memory.total"
 _SMI_TIMEOUT = 20.0
 # The processes of a container are children of Docker's daemon, not of the job that started it.
@@ -90,16 +90,29 @@ def parse_gpus(text: str) -> list[Gpu]:
     return [Gpu(_percent(busy, 100), _percent(used, total)) for busy, used, total in values]
 
 
-class CpuGauge:
-    """The share of all the machine's CPUs that was in use since the last reading."""
+class MachineGauge:
+    """The CPUs and the memory of a whole machine."""
+
+    disk_fix = "Raise disk_size, or keep fewer files"
 
     def __init__(self) -> None:
-        self._last = self._ticks()
+        self._last_ticks = self._ticks()
 
-    def read(self) -> float | None:
-        before, now = self._last, self._ticks()
-        self._last = now
+    def cpu(self) -> float | None:
+        """The percent of the CPUs that was in use since the last reading."""
+        before, now = self._last_ticks, self._ticks()
+        self._last_ticks = now
         return _percent(now[0] - before[0], now[1] - before[1]) if before and now else None
+
+    def memory(self) -> float | None:
+        """The percent of memory that programs cannot get. The page cache counts as free."""
+        fields = _fields(PROC / "meminfo")
+        total, available = fields.get("MemTotal"), fields.get("MemAvailable")
+        return _percent(total - available, total) if total and available is not None else None
+
+    def oom_kills(self) -> int:
+        """How many processes the kernel has killed for lack of memory so far."""
+        return _fields(PROC / "vmstat").get("oom_kill", 0)
 
     @staticmethod
     def _ticks() -> tuple[int, int] | None:
@@ -108,6 +121,48 @@ class CpuGauge:
             busy = user + nice + system + sum(rest)
             return busy, busy + idle + waiting
         return None
+
+
+class PodGauge:
+    """The same for a container's cgroup, of either version. /proc would show the whole node."""
+
+    disk_fix = "Keep fewer files, or use a larger disk or a claim"
+
+    def __init__(self) -> None:
+        self._is_v2 = (CGROUP / "cgroup.controllers").exists()
+        self._last: tuple[float, float] | None = None
+
+    def cpu(self) -> float | None:
+        if self._is_v2:
+            used = _fields(CGROUP / "cpu.stat").get("usage_usec")
+            quota, period = _values(CGROUP / "cpu.max") or (None, None)
+        else:
+            used = (_value(CGROUP / "cpuacct/cpuacct.usage") or 0) / 1000
+            quota, period = (_value(CGROUP / f"cpu/cpu.cfs_{n}_us") for n in ("quota", "period"))
+        cores = quota / period if quota and period and quota > 0 else os.cpu_count() or 1
+        before, now = self._last, time.monotonic()
+        self._last = (used, now) if used else None
+        return (
+            _percent((used - before[0]) / 1e6, (now - before[1]) * cores)
+            if before and used
+            else None
+        )
+
+    def memory(self) -> float | None:
+        if self._is_v2:
+            used, limit = (_value(CGROUP / f"memory.{name}") for name in ("current", "max"))
+            cache = _fields(CGROUP / "memory.stat").get("inactive_file", 0)
+        else:
+            used, limit = (
+                _value(CGROUP / f"memory/memory.{n}_in_bytes") for n in ("usage", "limit")
+            )
+            cache = _fields(CGROUP / "memory/memory.stat").get("total_inactive_file", 0)
+        of_node = _fields(PROC / "meminfo").get("MemTotal", 0) * 1024
+        return _percent(used and used - cache, min(limit or of_node, of_node))
+
+    def oom_kills(self) -> int:
+        name = "memory.events" if self._is_v2 else "memory/memory.oom_control"
+        return _fields(CGROUP / name).get("oom_kill", 0)
 
 
 class ProcessGauge:
@@ -127,13 +182,6 @@ class ProcessGauge:
         return _percent(used - before[0], now - before[1]) if before else None
 
 
-def memory() -> float | None:
-    """The percent of memory that programs cannot get. The page cache counts as free."""
-    fields = _fields(PROC / "meminfo")
-    total, available = fields.get("MemTotal"), fields.get("MemAvailable")
-    return _percent(total - available, total) if total and available is not None else None
-
-
 def disk(path: Path) -> Disk | None:
     """How full the disk is, as `df` counts it: the blocks reserved for root are left out."""
     with contextlib.suppress(OSError):
@@ -141,11 +189,6 @@ def disk(path: Path) -> Disk | None:
         if (percent := _percent(usage.used, usage.used + usage.free)) is not None:
             return Disk(percent, usage.free)
     return None
-
-
-def oom_kills() -> int:
-    """How many processes the kernel has killed for lack of memory since the boot."""
-    return _fields(PROC / "vmstat").get("oom_kill", 0)
 
 
 def _process_seconds(pid: int) -> float:
@@ -165,6 +208,17 @@ def _fields(path: Path) -> dict[str, int]:
         rows = (line.split() for line in path.read_text().splitlines())
         return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1}
     return {}
+
+
+def _values(path: Path) -> list[float | None]:
+    """The file's words as numbers. One such as `max` becomes None."""
+    with contextlib.suppress(OSError):
+        return [_number(word) for word in path.read_text().split()]
+    return []
+
+
+def _value(path: Path) -> float | None:
+    return next(iter(_values(path)), None)
 
 
 def _read_to_end(descriptor: int, timeout: float) -> bytes | None:

@@ -87,7 +87,7 @@ def has_login() -> bool | None:
     return None if code else ":22" in answer
 
 
-def power_off(command: Sequence[str] = ("sudo", "-n", "poweroff")) -> str | None:
+def power_off(command: Sequence[str]) -> str | None:
     """Powers the machine off, and returns the error if that failed."""
     code, answer = ask(*command)
     return (answer.strip() or f"it exited {code}") if code else None

@@ -43,7 +43,7 @@ class Supervisor:
         self._buckets = Buckets(job, folder, self._state)
         self._mounts = Mounts(job, self._state, self._buckets)
         self._uploader = Uploader(job, folder, self._state, self._buckets, self._processes.pids)
-        self._shutdown = ShutdownWatcher(job["notice"])
+        self._shutdown = ShutdownWatcher(job["notice"], job["shutdown_seconds"])
         self._peers = Peers(job, f"{folder.name} {folder.command}")
         self._sampler = Sampler(job, folder, self._state, self._peers, self._processes.pids)
         self._lingering = False
@@ -292,7 +292,7 @@ class Supervisor:
             if not (failure := host.delete_machine(way)):
                 return
             self._state.warn(f"The machine could not delete itself: {failure}")
-        if failure := host.power_off():
+        if failure := host.power_off(self._job["power_off_command"]):
             self._state.warn(f"The machine could not power itself off: {failure}")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -77,7 +78,8 @@ def install(what: str, script: str, pause: Pause) -> None:
 
 
 def as_root(*command: str) -> None:
-    code, answer = ask(*SUDO, *command)
+    # Root's own sudo, which an image seldom has, would add nothing.
+    code, answer = ask(*(SUDO if os.geteuid() or shutil.which("sudo") else ()), *command)
     if code:
         raise ProgramError(f"`sudo {' '.join(command)}` failed: {answer.strip()}")
 

@@ -35,13 +35,14 @@ class Sampler:
     ) -> None:
         self._folder, self._state, self._peers = folder, state, peers
         self._timeout: float | None = job["idle_timeout"]
-        self._gpus, self._cpu = gauges.GpuGauge(job["gpus"]), gauges.CpuGauge()
+        self._gpus = gauges.GpuGauge(job["gpus"])
+        self._node = gauges.PodGauge() if job["is_pod"] else gauges.MachineGauge()
         self._job_cpu = gauges.ProcessGauge(job_pids)
         self._usage = Usage()
         self._over = threading.Event()
         self._lock = threading.Lock()
         self._warned: set[str] = set()
-        self._oom_kills = gauges.oom_kills()
+        self._oom_kills = self._node.oom_kills()
         self.idle_reason: str | None = None
         """Set once the job has been idle for `idle_timeout`."""
 
@@ -59,7 +60,7 @@ class Sampler:
 
     def shortage(self, failed: bool) -> str | None:
         """Returns what the machine ran out of, for a failed job. Any other job gets a warning."""
-        killed = gauges.oom_kills() > self._oom_kills
+        killed = self._node.oom_kills() > self._oom_kills
         words = "the machine ran out of memory, and the kernel killed a process"
         if killed and failed:
             return f"{words}. Use smaller batches, fewer loader workers or more memory"
@@ -67,14 +68,14 @@ class Sampler:
             self._state.warn(f"While the job ran, {words}.")
         disk = gauges.disk(layout.workdir())
         if failed and disk and disk.is_full:
-            return "the machine's disk is full. Raise disk_size, or keep fewer files"
+            return f"the machine's disk is full. {self._node.disk_fix}"
         self._warn_of_disk(disk)
         return None
 
     def _sample(self, over: threading.Event, is_running: Callable[[], bool], counts: bool) -> None:
         last = busy_at = time.monotonic()
         pause = _FIRST_PAUSE
-        self._cpu.read()
+        self._node.cpu()
         while not over.wait(pause):
             gpus, disk, now = self._gpus.read(), gauges.disk(layout.workdir()), time.monotonic()
             sample = Sample(
@@ -82,8 +83,8 @@ class Sampler:
                 round(now - last, 2),
                 [gpu.utilization for gpu in gpus],
                 [gpu.memory for gpu in gpus],
-                self._cpu.read(),
-                gauges.memory(),
+                self._node.cpu(),
+                self._node.memory(),
                 disk.percent if disk else None,
             )
             with self._lock:
@@ -120,7 +121,7 @@ class Sampler:
             self._warn_once(
                 "disk",
                 f"The machine's disk is nearly full: {disk.percent:.0f}% is used, and "
-                f"{disk.free / 1e9:.1f} GB is left. Raise disk_size, or keep fewer files.",
+                f"{disk.free / 1e9:.1f} GB is left. {self._node.disk_fix}.",
             )
 
     def _warn_once(self, subject: str, text: str) -> None:

@@ -11,8 +11,6 @@ from typing import Any
 
 from .host import ask_metadata
 
-# A cloud cuts the power this long after a preemption's shutdown has begun.
-_SHUTDOWN_SECONDS = 30
 _POLL = 0.5
 
 
@@ -20,10 +18,12 @@ class ShutdownWatcher:
     """systemd stops a login session by sending SIGTERM and then SIGHUP to all of its processes.
 
     The supervisor and the job stay in the session that started them, however they detach.
+    In a pod, only the supervisor gets a SIGTERM.
     """
 
-    def __init__(self, notice: Mapping[str, Any] | None) -> None:
-        self._notice = notice
+    def __init__(self, notice: Mapping[str, Any] | None, seconds: float) -> None:
+        """The power is cut `seconds` after a preemption's shutdown has begun."""
+        self._notice, self._seconds = notice, seconds
         # Plain values, because a signal handler must not take a lock.
         self._terminated_at: float | None = None
         self._hung_up = self._warned = False
@@ -63,7 +63,7 @@ class ShutdownWatcher:
 
     def _on_terminate(self, *_: object) -> None:
         self._terminated_at = self._terminated_at or time.time()
-        self._share(_SHUTDOWN_SECONDS)
+        self._share(self._seconds)
 
     def _on_hangup(self, *_: object) -> None:
         self._hung_up = True
@@ -71,7 +71,7 @@ class ShutdownWatcher:
     def _poll(self, notice: Mapping[str, Any]) -> None:
         while not _is_given(notice):
             time.sleep(_POLL)
-        self._share(notice["seconds"] or _SHUTDOWN_SECONDS)
+        self._share(notice["seconds"] or self._seconds)
         self._warned = True
 
 

@@ -69,6 +69,9 @@ class DryRunBuilder:
     def find(self, kind: type[StepT], role: str | None = None) -> AppliedStep[StepT] | None:
         return self._previewed.get(role or kind.kind) or find_applied(self._steps, kind, role)
 
+    def meter(self, machines: int) -> None:
+        pass
+
     def perform(self, title: str, work: Callable[[Pause], None]) -> None:
         pass
 

@@ -33,6 +33,9 @@ class ReplayingBuilder:
     def find(self, kind: type[StepT], role: str | None = None) -> AppliedStep[StepT] | None:
         return self._answer((kind, role), lambda: self._builder.find(kind, role))
 
+    def meter(self, machines: int) -> None:
+        self._builder.meter(machines)
+
     def perform(self, title: str, work: Callable[[Pause], None]) -> None:
         self._answer(title, lambda: self._builder.perform(title, work))
 

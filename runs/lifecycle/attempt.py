@@ -50,6 +50,8 @@ class Attempt:
         self.run_id = run.id
         self.cloud = row.cloud
         """`gcp`, `oci`, `databricks`, `gke` or `kubernetes`."""
+        self.kind = self._request.spec.kind
+        """`train` or `serve`."""
         self.location = row.location
         """The zone, or else the region."""
         self.machine = row.machine
@@ -118,7 +120,13 @@ class Attempt:
                 self._run.reconciler(self._request, self._run.timed)
             )
             builder.rewind()
-            context = replace(context, builder=builder, is_retry=earlier_error is not None)
+            context = replace(
+                context,
+                builder=builder,
+                is_retry=earlier_error is not None,
+                note=self._run.listeners.note,
+                secrets=self._run.secrets,
+            )
             try:
                 result = stage(context, *args, **kwargs)
             except Exception as error:

@@ -30,7 +30,7 @@ class CandidateIterator:
     def __iter__(self) -> Iterator[Candidate]:
         regions = self._regions()
         if self._cheapest_first:
-            regions = sorted(regions, key=lambda region: region.offer.usd_hour or math.inf)
+            regions = sorted(regions, key=_price)
         for region in filter(self._open, regions):
             entry = self._entries[region.entry]
             for zone in self._zones(self._cloud(entry.cloud), entry, region.offer):
@@ -58,3 +58,7 @@ class CandidateIterator:
             "entry": (candidate.entry,),
             "account": (entry.cloud, self._cloud(entry.cloud).account(entry)),
         }
+
+
+def _price(candidate: Candidate) -> float:
+    return math.inf if candidate.offer.usd_hour is None else candidate.offer.usd_hour

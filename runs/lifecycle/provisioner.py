@@ -10,7 +10,7 @@ from ...infra.inventory import ownership
 from ...infra.request import DEADLINE_MARGIN, Candidate, LaunchRequest, Resources
 from ...jobs.runner import JobError
 from ...spec.catalog import Offer
-from ...spec.models.pipeline import is_kept, resource_entries
+from ...spec.models.pipeline import is_kept
 from ...spec.models.serve import ServeSpec
 from ...spec.models.train import TrainSpec
 from ..environment.reconciler import replacement_refused
@@ -89,12 +89,11 @@ class Provisioner:
     def _begin(self, candidate: Candidate) -> Attempt:
         run, request = self._run, self._request(candidate)
         refuse_replacement(run, request)
-        row = self._record(request)
-        # An attempt on another cloud may have left its network for reuse.
-        for step in reversed(run.steps.provisioned()):
-            if step.cloud != row.cloud and len(resource_entries(self._spec)) > 1:
+        # An attempt on another cloud may have left its network, or its cluster, for reuse.
+        if any(last.cloud != request.resources.cloud for last in run.ledger.attempts(run.id)[-1:]):
+            for step in reversed(run.steps.provisioned()):
                 run.reconciler(request).destroy(step)
-        return Attempt(run, row)
+        return Attempt(run, self._record(request))
 
     def _zones(self, cloud: Cloud, entry: Resources, offer: Offer) -> Sequence[str | None]:
         try:

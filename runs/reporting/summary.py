@@ -129,7 +129,7 @@ def _is_stopped(billing: list[ChargeRow], home: EnvironmentRow) -> bool:
         return False
     entry = request["spec"]["resources"][request["candidate"]["entry"]]
     # A pool or a cluster with no member is not stopped: it may grow again.
-    is_fixed = entry["cloud"] != "databricks" and not entry.get("autoscale")
+    is_fixed = entry["cloud"] in ("gcp", "oci") and not entry.get("autoscale")
     return is_fixed and bool(billing) and not any(charge.machines for charge in billing)
 
 

@@ -15,6 +15,7 @@ from ..gcp import balancers, base, hardware, iam
 from ..gcp.network import Firewall, ForwardingRule
 from ..kubernetes.cluster import real_cluster, unreachable
 from ..store import Json, Resource, Store
+from . import jobs
 from .names import CLUSTER, CLUSTER_LABEL, POOL, project_number
 
 if TYPE_CHECKING:
@@ -44,10 +45,13 @@ def admit(world: "World", cluster: Resource, body: Json) -> list[Json]:
     """Changes the object so that the real cluster can run it. Returns what it needs beside it."""
     if body["kind"] != "Namespace":
         body["metadata"].setdefault("labels", {})[CLUSTER_LABEL] = cluster.name
-    if body["kind"] != "Deployment":
+    if body["kind"] not in ("Deployment", "Job"):
         return []
     template = body["spec"]["template"]
     pools = [p.inputs for p in world.store.all(POOL) if p.data["cluster"] == cluster.id]
+    if body["kind"] == "Job":
+        jobs.place(body, pools, _POOL_LABEL)
+        return []
     _grant_gpus(template["spec"], pools)
     _schedule(template, [pool["name"] for pool in pools])
     extras: list[Json] = []

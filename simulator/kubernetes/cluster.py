@@ -81,7 +81,7 @@ def real_cluster(home: Path) -> RealCluster:
     file = note.read_text() if note.exists() else os.environ.get("EBBTIDE_SIM_KUBECONFIG")
     if not file or not os.path.isfile(file):
         raise CloudError(
-            "A rehearsal of serving needs a real cluster. Set EBBTIDE_SIM_KUBECONFIG to its "
+            "A rehearsal on Kubernetes needs a real cluster. Set EBBTIDE_SIM_KUBECONFIG to its "
             "kubeconfig; `make cluster` boots one."
         )
     return _load(file, os.path.getmtime(file))

@@ -23,6 +23,7 @@ _TYPES = (
     "kubernetes:core/v1:ServiceAccount",
     "kubernetes:core/v1:Service",
     "kubernetes:apps/v1:Deployment",
+    "kubernetes:batch/v1:Job",
     "kubernetes:autoscaling/v2:HorizontalPodAutoscaler",
     "kubernetes:policy/v1:PodDisruptionBudget",
 )
@@ -76,6 +77,9 @@ class Objects(Handler):
         found = super().diff(old, new)
         if new["kind"] == "Deployment":
             found.replaces += [path for path in found.changed if path.startswith("spec.selector")]
+        if new["kind"] == "Job":
+            fixed = ("spec.template", "spec.completion", "spec.selector")
+            found.replaces += [path for path in found.changed if path.startswith(fixed)]
         return found
 
     def identify(self, call: Call) -> Resource:

@@ -8,6 +8,7 @@ from ..models.databricks import DatabricksResources
 from ..models.gcp import GcpResources, region_of
 from ..models.gke import GkeResources
 from ..models.gpus import GCP_TYPES
+from ..models.kubernetes import KubernetesResources
 from ..models.oci import OciResources
 from ..models.resources import MachineResources, Resources
 from . import gcp, oci, overrides
@@ -30,12 +31,14 @@ _TABLES = {"gcp": _GCP, "gke": _GCP, "oci": _OCI}
 
 
 def offers(resources: Resources) -> list[Offer]:
-    """Return one offer for each region, in the user's order. An existing cluster has none.
+    """Return one offer for each region, in the user's order.
 
     Raises SpecError if no machine satisfies the entry.
     """
     if isinstance(resources, DatabricksResources):
         return [_databricks(resources)]
+    if isinstance(resources, KubernetesResources):
+        return [_pods(resources)]
     if not isinstance(resources, GcpResources | OciResources | GkeResources):
         return []
     table = _TABLES[resources.cloud]
@@ -152,6 +155,18 @@ def _list_price(table: _Table, machine: Machine, region: str, spot: bool) -> flo
 
 def _gcp_type(gpu: str) -> str:
     return GCP_TYPES.get(gpu, f"nvidia-{gpu.lower()}")
+
+
+def _pods(resources: KubernetesResources) -> Offer:
+    gpu, _, count = (resources.accelerators or "").partition(":")
+    return Offer(
+        cloud="kubernetes",
+        machine="pods",
+        region=resources.namespace,
+        gpu=gpu or None,
+        gpu_count=int(count or 0),
+        usd_hour=resources.price_per_hour or 0,
+    )
 
 
 def _databricks(resources: DatabricksResources) -> Offer:

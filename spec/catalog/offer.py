@@ -23,6 +23,6 @@ class Offer(BaseModel):
     # The GPUs do not come with the type, and need `guest_accelerators`.
     gpu_attached: bool = False
     spot: bool = False
-    # For one machine. None where it is not known, never 0.
+    # For one machine. None where it is not known, and 0 only on the user's own cluster.
     usd_hour: float | None = None
     known: bool = True

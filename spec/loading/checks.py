@@ -94,6 +94,9 @@ def _of_part(part: Part, files: bool) -> Iterator[Finding]:
         yield from _unpriced(spec)
     if isinstance(spec, ServeSpec):
         yield from _pod_fit(spec)
+        if not (spec.model.path or spec.container.image or part.model):
+            message = "this is missing. Add it, or a container.image that holds the model."
+            yield Finding(("model", "path"), message)
     if files and isinstance(spec, ServeSpec):
         yield from serve_findings(spec, model_supplied=part.model is not None)
     elif files and isinstance(spec, TrainSpec):

@@ -13,7 +13,6 @@ from ..catalog import choices
 from ..errors import Fault, Finding, SpecError, suggestion
 from ..models.base import Model, listed
 from ..models.gcp import region_of
-from ..models.serve import ServeResources
 from ..models.train import TrainResources
 from ..text import read_text
 from .document import Document
@@ -24,8 +23,7 @@ from .parse import parse
 Entry = dict[str, Any]
 
 _MODELS: dict[str, type[Model]] = {
-    model.model_fields["cloud"].default: model
-    for model in (*get_args(TrainResources), *get_args(ServeResources))
+    model.model_fields["cloud"].default: model for model in get_args(TrainResources)
 }
 # An entry that sets one key of a group takes none of the others from the config.
 _GROUPS = (

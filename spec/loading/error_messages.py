@@ -75,7 +75,7 @@ def _bad_value(error: ErrorDetails) -> str:
         return str(context["error"])
     if kind == "union_tag_not_found":
         return (
-            "this is missing. Use gcp, oci or databricks to train; gke or kubernetes to serve. "
+            "this is missing. Use gcp, oci, databricks, gke or kubernetes. "
             f"To have one chosen, list your clouds in {settings.config_file()}."
         )
     if kind in ("literal_error", "union_tag_invalid"):

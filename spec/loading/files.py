@@ -10,7 +10,8 @@ from ..models.databricks import DatabricksResources, Notebook, PythonFile, parse
 from ..models.job import is_archive, is_url, name_fault
 from ..models.kubernetes import KubernetesResources
 from ..models.machine_limits import variable_fault
-from ..models.resources import VmResources
+from ..models.pipeline import resource_entries
+from ..models.resources import Resources, VmResources
 from ..models.serve import ServeSpec
 from ..models.train import TrainSpec
 from ..text import read_text
@@ -33,11 +34,12 @@ def anchor(spec: TrainSpec | ServeSpec, folder: Path | None) -> None:
     def absolute(location: str) -> str:
         return location if is_url(location) else absolute_path(location, folder)
 
+    for entry in resource_entries(spec):
+        if isinstance(entry, KubernetesResources) and entry.kubeconfig:
+            entry.kubeconfig = absolute(entry.kubeconfig)
     if isinstance(spec, ServeSpec):
-        spec.model.path = absolute(spec.model.path)
+        spec.model.path = spec.model.path and absolute(spec.model.path)
         spec.canary.samples = spec.canary.samples and absolute(spec.canary.samples)
-        if isinstance(spec.resources, KubernetesResources) and spec.resources.kubeconfig:
-            spec.resources.kubeconfig = absolute(spec.resources.kubeconfig)
         return
     if isinstance(spec.workdir, str):
         spec.workdir = absolute(spec.workdir)
@@ -65,6 +67,7 @@ def train_findings(spec: TrainSpec, supplied: Collection[str] = ()) -> Iterator[
         if isinstance(entry, VmResources) and is_script_name(entry.startup_script):
             message = f"{entry.startup_script} was not read. Name a file here, or give its text."
             yield Finding(("resources", index, "startup_script"), message)
+        yield from _kubeconfig_findings(entry, ("resources", index))
     yield from _variable_findings(spec)
 
 
@@ -96,7 +99,7 @@ def _variable_findings(spec: TrainSpec) -> Iterator[Finding]:
 
 
 def serve_findings(spec: ServeSpec, model_supplied: bool = False) -> Iterator[Finding]:
-    if not model_supplied and not is_url(spec.model.path):
+    if not model_supplied and spec.model.path and not is_url(spec.model.path):
         try:
             find_version(spec.model.path, spec.model.version)
         except SpecError as error:
@@ -106,10 +109,13 @@ def serve_findings(spec: ServeSpec, model_supplied: bool = False) -> Iterator[Fi
             read_samples(spec.canary.samples)
         except SpecError as error:
             yield from (Finding(("canary", "samples"), str(fault)) for fault in error.faults)
-    entry = spec.resources
+    yield from _kubeconfig_findings(spec.resources, ("resources",))
+
+
+def _kubeconfig_findings(entry: Resources, place: KeyPath) -> Iterator[Finding]:
     kubeconfig = entry.kubeconfig if isinstance(entry, KubernetesResources) else None
     if kubeconfig and not os.path.isfile(kubeconfig):
-        yield _missing(("resources", "kubeconfig"), kubeconfig)
+        yield _missing((*place, "kubeconfig"), kubeconfig)
 
 
 def _workdir_findings(spec: TrainSpec, workdir: str) -> Iterator[Finding]:

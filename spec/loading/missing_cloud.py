@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from ..catalog.choices import is_open
 from ..errors import Finding, KeyPath
 from ..models.base import Model, lowered
+from ..models.kubernetes import PodResources
 from ..models.serve import ServeResources
 from ..models.train import TrainResources
 from .document import inner_specs
@@ -44,6 +45,8 @@ def _of_entry(entry: dict[str, Any], models: tuple[type[Model], ...]) -> Iterato
     rest = {key: value for key, value in entry.items() if key != "cloud"}
     known = {model: len(rest.keys() & model.model_fields.keys()) for model in models}
     best = [model for model in models if known[model] == max(known.values())]
+    if models != get_args(ServeResources):  # a job that would fit a machine too is meant for one
+        best = [model for model in best if not issubclass(model, PodResources)] or best
     if len(best) == 1 and entry.get("cloud") is None:
         entry["cloud"] = clouds[best[0]]
         yield Finding(("cloud",), f"this is missing. These keys fit cloud: {entry['cloud']}.")

@@ -51,6 +51,11 @@ class Image(NamedTuple):
         return f"{self.registry}/{self.repository}{separator}{self.version}"
 
     @property
+    def login_server(self) -> str:
+        """The name under which Docker, podman and the kubelet all look a login up."""
+        return "https://index.docker.io/v1/" if self.registry == DOCKER_HUB else self.registry
+
+    @property
     def is_googles(self) -> bool:
         """Whether Artifact Registry serves it, which takes a Google identity's token."""
         return re.fullmatch(r"[\w-]+-docker\.pkg\.dev|(\w+\.)?gcr\.io", self.registry) is not None
@@ -86,7 +91,8 @@ class JobContainer(Model):
     """The container in which setup and run are executed."""
 
     image: Annotated[str, AfterValidator(_image)] = Field(
-        description="The image, as docker pull takes it. It needs only a shell."
+        description="The image, as docker pull takes it. It needs only a shell, and on Kubernetes "
+        "bash and Python."
     )
     shm_size: Gigabytes | None = Field(
         default=None, description="The size of /dev/shm. The default is the machine's own."

@@ -1,4 +1,4 @@
-"""A GKE cluster that ebbtide makes to serve a model."""
+"""A GKE cluster that ebbtide makes, to train or to serve a model."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -17,7 +17,7 @@ from .gcp import (
     gcp_label_findings,
     region_of,
 )
-from .kubernetes import Namespace, kubernetes_label_findings
+from .kubernetes import Namespace, PodResources, kubernetes_label_findings
 from .resources import MachineResources, one_source
 
 Location = Annotated[
@@ -41,7 +41,7 @@ class GkeNetwork(Model):
     """Where the cluster's nodes are."""
 
     subnet: Text | None = Field(
-        default=None, description="An existing subnet. By default the service has its own network."
+        default=None, description="An existing subnet. By default the cluster has its own network."
     )
     pod_range: Text | None = Field(
         default=None,
@@ -54,7 +54,7 @@ class GkeNetwork(Model):
             yield Finding(("pod_range",), "this names a range of your own subnet. Set subnet too.")
 
 
-class GkeResources(MachineResources):
+class GkeResources(PodResources, MachineResources):
     """A GKE cluster with autoscaled node pools."""
 
     cloud: Literal["gke"] = Field(default="gke", description="The cloud.")
@@ -65,12 +65,13 @@ class GkeResources(MachineResources):
     )
     disk_size: WholeGigabytes = Field(default=50, description="Each node's disk, in GB.")
     autoscale: Autoscale = Field(
-        default=Autoscale(max=3), description="The range of nodes in all, not per zone."
+        default=Autoscale(max=3),
+        description="For serving: the range of nodes in all, not per zone.",
     )
     auto_provisioning: AutoProvisioning | None = Field(
-        default=None, description="Let GKE add node pools of its own."
+        default=None, description="For serving: let GKE add node pools of its own."
     )
-    namespace: Namespace = Field(default="default", description="The namespace of the service.")
+    namespace: Namespace = Field(default="default", description="The namespace of the pods.")
     network: GkeNetwork = Field(default=GkeNetwork(), description="The nodes' subnet.")
     service_account: ServiceAccount | None = Field(
         default=None, description="The nodes' identity. The default is Compute Engine's account."

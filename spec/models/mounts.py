@@ -1,6 +1,7 @@
-"""Buckets that are mounted on the machine, and links into the workdir."""
+"""Buckets and claims that are mounted on the machine, and links into the workdir."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
@@ -8,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from ..errors import Finding, KeyPath, shown
 from .base import Model, OrText, Text
-from .job import Location, is_url
+from .job import BUCKET_SCHEMES, is_url, path_or_url
+from .kubernetes import OBJECT_NAME
 
 # A machine or a container does not survive the loss of these.
 _NEEDED_WHOLE = ("/", "/home", "/opt", "/root", "/tmp", "/usr", "/usr/local", "/var", "/var/lib")
@@ -48,11 +50,15 @@ def _outside_workdir(path: str) -> str:
     return path
 
 
-def _bucket(url: str) -> str:
+def _mountable(url: str) -> str:
     if not is_url(url):
         raise ValueError(
-            "only a bucket can be mounted, such as gs://bucket/path. inputs copies local files."
+            "only a bucket can be mounted, such as gs://bucket/path, or on Kubernetes a claim. "
+            "inputs copies local files."
         )
+    claim, *folders = url.split("/")[2:]
+    if url.startswith("pvc://") and (".." in folders or not re.fullmatch(OBJECT_NAME, claim)):
+        raise ValueError(f"{shown(url)} is no folder of a claim. Write it like pvc://data/images.")
     return url
 
 
@@ -61,14 +67,18 @@ OutsidePath = Annotated[MachinePath, AfterValidator(_outside_workdir)]
 
 
 class Mount(Model):
-    """A bucket that the job sees as a folder."""
+    """A bucket, or a PersistentVolumeClaim, that the job sees as a folder."""
 
-    url: Annotated[Location, AfterValidator(_bucket)] = Field(
-        description="The bucket, or a folder in it."
+    url: Annotated[Text, path_or_url(*BUCKET_SCHEMES, "pvc"), AfterValidator(_mountable)] = Field(
+        description="The bucket, or a folder in it. On Kubernetes, pvc://CLAIM/FOLDER."
     )
     writable: bool = Field(
         default=False, description="Let the job write. Each file is uploaded once it is closed."
     )
+
+    @property
+    def is_claim(self) -> bool:
+        return self.url.startswith("pvc://")
 
 
 def _bare_url(value: Any) -> Any:

@@ -14,7 +14,6 @@ from .base import (
     Limit,
     Lower,
     Model,
-    OrText,
     Span,
     Tabs,
     Text,
@@ -25,7 +24,8 @@ from .base import (
 from .common import Autoscale, Labels, Name, ScaleRules, Teardown, Triggers, When, minimums_above
 from .gke import GkeResources
 from .job import path_or_url
-from .kubernetes import KubernetesResources
+from .kubernetes import Cores, KubernetesResources
+from .pods import serving_findings
 from .units import Duration
 
 TF_SERVING_IMAGE = "tensorflow/serving:2.20.0"
@@ -37,12 +37,6 @@ ModelName = Annotated[
 Image = Annotated[str, matching(r"\w\S*", "an image", f"Write it like {TF_SERVING_IMAGE}.")]
 
 
-def _cores(value: Any) -> Any:
-    if isinstance(value, str) and value.endswith("m") and value[:-1].isdecimal():
-        return int(value[:-1]) / 1000
-    return value
-
-
 def _switched(value: Any) -> Any:
     return value if isinstance(value, dict | Model) else {"enabled": value}
 
@@ -51,9 +45,10 @@ class ServedModel(Model):
     """The SavedModel to serve."""
 
     name: ModelName = Field(description="The model's name in request URLs.")
-    path: Annotated[Text, path_or_url("gs", "pvc")] = Field(
+    path: Annotated[Text, path_or_url("gs", "pvc")] | None = Field(
+        default=None,
         description="What holds the numbered versions: a folder, gs://BUCKET/PATH or "
-        "pvc://CLAIM/PATH."
+        "pvc://CLAIM/PATH. The default is /models/NAME in container.image.",
     )
     version: int | None = Field(
         default=None, ge=0, lt=2**63, description="The version. The default is the highest."
@@ -66,9 +61,7 @@ class Container(Model):
     image: Image | None = Field(
         default=None, description=f"The default is {TF_SERVING_IMAGE}, or its -gpu build."
     )
-    cpus: Annotated[float, Field(ge=0.001), BeforeValidator(_cores), OrText] = Field(
-        default=0.5, description="The vCPUs requested."
-    )
+    cpus: Cores = Field(default=0.5, description="The vCPUs requested.")
     memory: Gigabytes = Field(default=1, description="The memory requested, in GB.")
     gpus: int | None = Field(
         default=None, ge=0, description="GPUs for each replica. The default is 1 on GPU nodes."
@@ -183,6 +176,7 @@ class ServeSpec(Model):
 
     def findings(self) -> Iterator[Finding]:
         yield from self.resources.label_findings(self.labels)
+        yield from serving_findings(self.resources)
         yield from minimums_above(self.scale_on, self.replicas.max)
         if self.expose == "public" and not self.allow_from:
             yield Finding(

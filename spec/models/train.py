@@ -25,14 +25,17 @@ from .base import (
     matching,
     tagged,
 )
-from .common import Labels, Name, ScaleRules, Teardown, Triggers, When, minimums_above
+from .common import Autoscale, Labels, Name, ScaleRules, Teardown, Triggers, When, minimums_above
 from .compat import compat_findings
 from .container import ContainerOrImage
 from .databricks import DatabricksResources, Notebook, parse_run
 from .gcp import LONGEST_FLEX_START, GcpResources
+from .gke import GkeResources
 from .job import S3, JobVariable, Location, Secrets, SecretSource, Workdir, text_or_mapping
-from .mounts import MachinePath, MountOrUrl, OutsidePath, overlap_findings
+from .kubernetes import KubernetesResources
+from .mounts import MachinePath, Mount, MountOrUrl, OutsidePath, overlap_findings
 from .oci import OciResources
+from .pods import training_findings
 from .scripts import script_findings
 from .units import Duration, Size
 
@@ -45,7 +48,9 @@ def _link_target(path: str) -> str:
     return "." if posixpath.normpath(path) == "." else inside_workdir(path)
 
 
-TrainResources = GcpResources | OciResources | DatabricksResources
+TrainResources = (
+    GcpResources | OciResources | DatabricksResources | GkeResources | KubernetesResources
+)
 _Entry = Annotated[TrainResources, Discriminator("cloud"), Tabs(), tagged("cloud")]
 _Run = Annotated[
     Annotated[Text, Tag("text")] | Annotated[Notebook, Tag("mapping")],
@@ -116,7 +121,7 @@ class TrainSpec(Model):
         default={}, description="Paths in the workdir, each filled from a bucket URL or local path."
     )
     mounts: dict[MachinePath, MountOrUrl] = Field(
-        default={}, description="Paths on the machine, each showing a bucket without copying it."
+        default={}, description="Paths on the machine, each showing a bucket or a claim, uncopied."
     )
     links: dict[OutsidePath, _LinkTarget] = Field(
         default={}, description="Paths outside the workdir, such as /data, that lead into it."
@@ -194,8 +199,18 @@ class TrainSpec(Model):
     )
 
     @property
+    def bucket_mounts(self) -> dict[str, Mount]:
+        return {path: mount for path, mount in self.mounts.items() if not mount.is_claim}
+
+    @property
     def has_writable_mounts(self) -> bool:
-        return any(mount.writable for mount in self.mounts.values())
+        return any(mount.writable for mount in self.bucket_mounts.values())
+
+    @property
+    def _autoscalers(self) -> list[Autoscale]:
+        """The ranges within which the job's own size moves. GKE's is for serving."""
+        entries = (e for e in self.resources if isinstance(e, OciResources | DatabricksResources))
+        return [entry.autoscale for entry in entries if entry.autoscale]
 
     @property
     def secret_sources(self) -> dict[str, SecretSource]:
@@ -233,6 +248,7 @@ class TrainSpec(Model):
         yield from self._scaling_findings()
         yield from self._machine_findings()
         yield from self._software_findings()
+        yield from training_findings(self)
 
     def _run_findings(self) -> Iterator[Finding]:
         on_databricks = [isinstance(entry, DatabricksResources) for entry in self.resources]
@@ -270,9 +286,9 @@ class TrainSpec(Model):
         if self.idle_timeout is None:
             return
         if on_databricks:
-            message = "only machines on GCP and OCI are measured. On Databricks, use max_duration."
+            message = "a Databricks cluster is not measured. Use max_duration."
             yield Finding(("idle_timeout",), message)
-        elif any(getattr(entry, "autoscale", None) for entry in self.resources):
+        elif self._autoscalers:
             message = "one idle member would stop the whole pool. Let its autoscaler shrink it."
             yield Finding(("idle_timeout",), message)
 
@@ -280,7 +296,7 @@ class TrainSpec(Model):
         if any(isinstance(entry, DatabricksResources) for entry in self.resources):
             for key in ("container", "python", "mounts", "links", "compat"):
                 if getattr(self, key):
-                    yield Finding((key,), "only machines on GCP and OCI take this. Remove it.")
+                    yield Finding((key,), "Databricks does not take this. Remove it.")
         if self.python and self.container:
             message = "a container brings its own Python. Remove this, or choose another image."
             yield Finding(("python",), message)
@@ -290,7 +306,7 @@ class TrainSpec(Model):
         yield from overlap_findings(self.mounts, self.links, used)
 
     def _scaling_findings(self) -> Iterator[Finding]:
-        ranges = [scale for entry in self.resources if (scale := getattr(entry, "autoscale", None))]
+        ranges = self._autoscalers
         if ranges and self.num_nodes > 1:
             message = "an autoscaler sets the number of nodes here. Use autoscale.min instead."
             yield Finding(("num_nodes",), message)

@@ -1,13 +1,12 @@
-"""Looks into a volume claim, which only a pod can do."""
+"""Looks into a volume claim or an image, which only a pod can do."""
 
 import secrets
 import time
 
-from ...infra.kubernetes.api import CLAIM, POD
+from ...infra.kubernetes.api import POD
 from ...infra.kubernetes.pod import base_path, model_volumes
 from ...infra.kubernetes.steps import AccountOutputs, Namespace
 from ...infra.step import Pause
-from ...spec.errors import SpecError
 from ...spec.models.serve import ServeSpec
 from .analysis import CanaryFailedError
 from .pods import Pods
@@ -22,20 +21,15 @@ folder=$(ls | grep -E "^0*${2:-[0-9]+}$" | sort -n | tail -n 1)
 _READER = "reader"
 
 
-def read_claim(
-    spec: ServeSpec, pods: Pods, place: Namespace, owner: AccountOutputs, pause: Pause
-) -> tuple[dict[str, str], bool]:
-    """The checksums of the files by path, and whether pods on any node can mount the claim."""
-    api, url = pods.api, spec.model.path
-    if not (claim := api.get(CLAIM, url.split("/")[2])):
-        raise SpecError(
-            f"model.path: the namespace {place.namespace} has no claim {url.split('/')[2]}. "
-            "`kubectl get pvc` lists those that it has."
-        )
+def read_files(
+    spec: ServeSpec, url: str, pods: Pods, place: Namespace, owner: AccountOutputs, pause: Pause
+) -> dict[str, str]:
+    """The checksums of the files at `url`, by path."""
+    api = pods.api
     name = f"{owner.name}-{_READER}-{secrets.token_hex(3)}"
     metadata = {"name": name, "labels": place.labels, "ownerReferences": owner.references}
     try:
-        api.create(POD, {"metadata": metadata, "spec": _reader(spec, owner)})
+        api.create(POD, {"metadata": metadata, "spec": _reader(spec, url, owner)})
         give_up = time.monotonic() + spec.canary.load_timeout.seconds
         while (pod := api.get(POD, name)) and pod["status"]["phase"] != "Succeeded":
             pods.require_hope(pod)
@@ -45,15 +39,14 @@ def read_claim(
         lines = (line.partition("  ") for line in api.log(name, _READER, lines=10**6).splitlines())
     finally:
         api.delete(POD, name, grace=0)
-    shared = bool({"ReadOnlyMany", "ReadWriteMany"} & set(claim["spec"]["accessModes"]))
-    return {path: checksum for checksum, _, path in lines}, shared
+    return {path: checksum for checksum, _, path in lines}
 
 
-def _reader(spec: ServeSpec, owner: AccountOutputs) -> dict[str, object]:
-    volumes, mounts = model_volumes(spec.model.path)
+def _reader(spec: ServeSpec, url: str, owner: AccountOutputs) -> dict[str, object]:
+    volumes, mounts = model_volumes(url)
     version = "" if spec.model.version is None else str(spec.model.version)
     # Kubernetes would expand $(NAME) in an argument, and reads $$ as $.
-    words = ["sh", "-c", _SCRIPT, _READER, base_path(spec.model.path), version]
+    words = ["sh", "-c", _SCRIPT, _READER, base_path(url), version]
     size = {"cpu": "50m", "memory": "128Mi"}
     container = {
         "name": _READER,
