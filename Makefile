@@ -16,14 +16,17 @@ INSTALL := $(INSTALL_$(INSTALLER))
 # With this set, every import is cold and three times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-finetune demo-serve demo-pipeline cluster cluster-down unit test test-system \
-	test-boot test-live lint chaos bench constraints clean
+.PHONY: demo demo-finetune demo-kubernetes demo-serve demo-pipeline cluster cluster-down unit \
+	test test-system test-boot test-live lint chaos bench constraints clean
 
 demo: .venv/.product
 	PATH="$(abspath $(BIN)):$$PATH" scripts/demo
 
 demo-finetune: .venv/.finetune
 	PATH="$(abspath $(BIN)):$$PATH" scripts/demo-finetune $(ARGS)
+
+demo-kubernetes: .venv/.tests
+	$(BIN)/python -m ebbtide.tests.cluster.demo_kubernetes
 
 demo-serve: .venv/.tests
 	$(BIN)/python -m ebbtide.tests.cluster.demo

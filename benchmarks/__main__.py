@@ -1,4 +1,7 @@
-"""`make bench`. Prints the table of docs/performance.md. Run it on an idle Linux machine."""
+"""`make bench`. Prints the table of docs/performance.md. Run it on an idle Linux machine.
+
+The last row boots a cluster, which takes root on Debian, unless EBBTIDE_SIM_KUBECONFIG names one.
+"""
 
 import argparse
 import contextlib
@@ -6,7 +9,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from ebbtide.benchmarks import latency, volume
+from ebbtide.benchmarks import latency, pods, volume
 from ebbtide.tests.support import prefect_server
 from ebbtide.tests.support.lab import Lab
 
@@ -32,6 +35,7 @@ def measure(folder, env, repeats, only):
         "transfers": lambda lab: volume.transfers(lab, no_op, repeats),
         "lines": lambda lab: volume.chatter(lab, b, no_op),
         "ten": latency.ten_at_once,
+        "pods": lambda lab: pods.no_op(lab, repeats),
     }
     for name, group in groups.items():
         if name in (only or groups):
@@ -42,7 +46,9 @@ def measure(folder, env, repeats, only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", help="preemption event commands transfers lines ten")
+    parser.add_argument(
+        "--only", nargs="+", help="preemption event commands transfers lines ten pods"
+    )
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="ebbtide-bench-") as folder:
         try:

@@ -18,11 +18,12 @@ from ebbtide.tests.support.lab import GCP
 class Row:
     what: str
     measured: str
-    target: str
-    met: bool
+    target: str = ""
+    met: bool | None = None
 
     def __str__(self):
-        return f"| {self.what} | {self.measured} | {self.target} | {'yes' if self.met else 'no'} |"
+        met = {True: "yes", False: "no", None: ""}[self.met]
+        return f"| {self.what} | {self.measured} | {self.target} | {met} |"
 
 
 def share_of(baseline, what, seconds, most):

@@ -11,6 +11,8 @@ from ebbtide.tests.support.cluster import cluster  # noqa: F401 (a fixture)
 from ebbtide.tests.support.lab import OFFLINE, Lab
 from ebbtide.tests.support.seaweed import Gate, Seaweed
 
+pytest.register_assert_rewrite("ebbtide.tests.support.contract")
+
 _SERVER_HOME = "EBBTIDE_TEST_SERVER_HOME"
 # These run for minutes on one worker. Started first, their waits overlap with the others' work.
 _LONGEST_FIRST = (
@@ -19,6 +21,7 @@ _LONGEST_FIRST = (
     "system/test_serving_demos.py",
     "integration/test_deployments.py",
     "system/test_ui_and_alerts.py",
+    "system/test_kubernetes_jobs.py",
     "system/test_upgrade.py",
     "integration/test_kept.py",
     "system/",

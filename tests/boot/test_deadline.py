@@ -15,7 +15,7 @@ import pytest
 from ebbtide.infra.oci.self_terminate import DEADLINE_KEY
 from ebbtide.infra.oci.startup import deadline_check, user_data
 from ebbtide.infra.oci.steps import MANAGED_RANGE
-from ebbtide.jobs.ssh.connection import ConnectionLostError
+from ebbtide.jobs.ssh.channel import ConnectionLostError
 from ebbtide.simulator.oci.base import INSTANCE
 from ebbtide.simulator.oci.principals import Principals
 from ebbtide.simulator.store import Resource

@@ -5,7 +5,7 @@ import json
 
 from ebbtide.infra.fleet import NodeState
 from ebbtide.infra.gcp.startup import startup_script
-from ebbtide.jobs.ssh.connection import ConnectionLostError, RemoteError
+from ebbtide.jobs.ssh.channel import ConnectionLostError, RemoteError
 from ebbtide.tests.boot.machine import wait_for
 from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.seaweed import WRITER

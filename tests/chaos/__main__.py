@@ -13,7 +13,15 @@ from pathlib import Path
 
 from ebbtide.tests.chaos import full_disk, software
 from ebbtide.tests.chaos.blows import BLOWS
-from ebbtide.tests.chaos.trials import FAMILIES, TYPES, WITHOUT_A_CLUSTER, draw, moments, run_trial
+from ebbtide.tests.chaos.trials import (
+    FAMILIES,
+    ON_A_CLUSTER,
+    TYPES,
+    WITHOUT_A_CLUSTER,
+    draw,
+    moments,
+    run_trial,
+)
 from ebbtide.tests.support import prefect_server, saved_models
 from ebbtide.tests.support.cluster import named_or_booted
 from ebbtide.tests.support.containers import Podman
@@ -66,8 +74,10 @@ def main():
         rigs = {}
         if "container" in given.clouds:
             rigs["podman"] = stack.enter_context(contextlib.closing(Podman()))
+        if set(ON_A_CLUSTER) & set(given.clouds):
+            booted = named_or_booted(folder / "cluster", serves="gke" in given.clouds)
+            rigs["cluster"] = stack.enter_context(booted)
         if "gke" in given.clouds:
-            rigs["cluster"] = stack.enter_context(named_or_booted(folder / "cluster"))
             rigs["models"] = saved_models.export(folder / "models")
         with ThreadPoolExecutor(given.jobs) as pool:
             results = Counter(pool.map(lambda item: attempt(folder, env, *item, **rigs), trials))

@@ -7,7 +7,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from ebbtide.tests.chaos import full_disk, neighbours, software
+from ebbtide.tests.chaos import full_disk, neighbours, pods, software
 from ebbtide.tests.chaos.blows import (
     BLOWS,
     CANCELS,
@@ -38,8 +38,11 @@ TYPES = {
     "container": [],
     "mount": [":BucketIAMMember"],
     "gke": [":RouterNat", ":Cluster", ":NodePool", ":Bucket", ":Service", ":Deployment"],
+    "pods": [":Job", ":Service"],
+    "gke-pods": [":Cluster", ":NodePool", ":BucketIAMMember", ":Job"],
 }
-WITHOUT_A_CLUSTER = tuple(cloud for cloud in TYPES if cloud != "gke")
+ON_A_CLUSTER = ("gke", *pods.KINDS)
+WITHOUT_A_CLUSTER = tuple(cloud for cloud in TYPES if cloud not in ON_A_CLUSTER)
 WITHOUT_ROOT = tuple(cloud for cloud in WITHOUT_A_CLUSTER if cloud not in software.KINDS)
 _PRINTED = {
     "gcp": JOB_MOMENTS,
@@ -48,9 +51,13 @@ _PRINTED = {
     "container": ["✓ upload", "Pulled ", "working", "✓ run"],
     "mount": ["Mounted ", "working"],
     "gke": ["as a canary", "✓ stable deployment", "✓ collect"],
+    "pods": ["✓ job", "✓ start the pods", "✓ upload", "working", "✓ run", "✓ collect"],
+    "gke-pods": ["working", "✓ collect"],
 }
-# No volume is ever deleted, and a Deployment is gone before Pulumi comes to it.
-_NEVER = [("delete", ":Volume"), ("delete", ":Deployment")]
+# No volume is ever deleted. A Deployment or a Job, with what it owns, goes before Pulumi comes.
+_NEVER = [("delete", ":Volume"), ("delete", ":Deployment"), ("delete", ":Job")]
+# With a neighbour, its subnet stays when the struck run leaves.
+_NOT_THERE = [("gcp-shared", "delete", _GCP[1]), ("pods", "delete", ":Service")]
 
 # Each moment gets one blow of every family before it gets a second of any.
 FAMILIES = [["INT"], ["TERM"], [*KILLS], [*TERMINAL_FAULTS, *HOST_FAULTS]]
@@ -75,8 +82,7 @@ def moments(clouds):
         calls = [(op, kind) for op in ("create", "delete") for kind in TYPES[cloud]]
         printed = _PRINTED.get(cloud, ["✓ upload", "working"])
         for moment in [*calls, *(("printed", text) for text in printed)]:
-            # With a neighbour, its subnet stays when the struck run leaves.
-            if moment not in _NEVER and (cloud, *moment) != ("gcp-shared", "delete", _GCP[1]):
+            if moment not in _NEVER and (cloud, *moment) not in _NOT_THERE:
                 yield cloud, moment
 
 
@@ -100,7 +106,7 @@ def draw(seed, count, clouds=WITHOUT_ROOT, blows=SIGNALS):
 
 
 def run_trial(lab, trial, cluster=None, models=None, podman=None):
-    """Returns the run's summary. Fails if anything is left. GKE needs a cluster and models."""
+    """Returns the run's summary. Fails if anything is left. Some need a cluster."""
     if trial.blow == "full-disk":
         return full_disk.call_on_small_disk(lab, _run_in_terminal, trial, cluster, models, podman)
     return _run_in_terminal(lab, trial, cluster, models, podman)
@@ -116,8 +122,11 @@ def _run_in_terminal(lab, trial, *rigs):
 
 
 def _run(lab, trial, terminal, neighbour, cluster, models, podman):
+    check_cluster = None
     if trial.cloud == "gke":
         spec = _smoke_test(lab, cluster, models)
+    elif trial.cloud in pods.KINDS:
+        spec, check_cluster = pods.write_spec(lab, trial.cloud, cluster, JOB)
     elif trial.cloud in software.KINDS:
         spec = software.write_spec(lab, trial.cloud, podman)
     else:
@@ -147,6 +156,10 @@ def _run(lab, trial, terminal, neighbour, cluster, models, podman):
         last = neighbour.finish()
         assert last["cleanup"] == "clean" or _only_doubts(last), last
     summary = lab.status("job")
+    if check_cluster:
+        check_cluster()
+        # The simulator notices within seconds what was deleted in the cluster itself.
+        until(lambda: not any("kubernetes:" in each for each in traces(lab)), timeout=30, every=1)
     assert traces(lab) == [], summary
     assert summary["cleanup"] == "clean" or _only_doubts(summary), summary
     if trial.blow in TERMINAL_FAULTS:

@@ -1,44 +1,16 @@
 """`make demo-serve`: train a model, serve it on simulated GKE, ask it something, leave nothing."""
 
-import contextlib
 import json
-import os
-import shutil
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-from ebbtide.tests.cluster import host, install
-from ebbtide.tests.support.cluster import named_or_booted
-
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "serve"
+from ebbtide.tests.cluster import install
+from ebbtide.tests.cluster.rehearsal import rehearsal, say
 
 
 def main():
-    with contextlib.ExitStack() as undo:
-        folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="ebbtide-demo-")))
-        project = shutil.copytree(EXAMPLE, folder / "project")
-        say("Starting Kubernetes")
-        kubectl = undo.enter_context(named_or_booted(folder / "cluster"))
-        own = ("EBBTIDE_SIM_HOME", "EBBTIDE_SIM_LEDGER_URL", "EBBTIDE_SIM_BACKEND_URL")
-        env = {name: value for name, value in os.environ.items() if name not in own} | {
-            "EBBTIDE_HOME": str(folder / "home"),
-            "EBBTIDE_SIMULATE": "1",
-            "EBBTIDE_SIM_KUBECONFIG": str(kubectl.kubeconfig),
-        }
-
-        def ebbtide(*arguments, check=True):
-            command = [Path(sys.executable).with_name("ebbtide"), *arguments]
-            done = subprocess.run(command, cwd=project, env=env, stdout=subprocess.PIPE, text=True)
-            if check and done.returncode:
-                sys.exit(
-                    f"`ebbtide {' '.join(arguments)}` exited {done.returncode}.\n{done.stdout}"
-                )
-            return done.stdout
-
-        undo.callback(ebbtide, "stop", check=False)
+    with rehearsal("serve") as demo:
+        ebbtide = demo.ebbtide
         say("Training and exporting the model on a simulated machine")
         packages = f"envs.PYTHONPATH={install.tensorflow_packages()}"
         trained = json.loads(ebbtide("run", "train.yaml", "--set", packages, "--json"))
@@ -47,12 +19,11 @@ def main():
         try:
             model = f"model.path={trained['outputs']}/export"
             served = json.loads(ebbtide("run", "ebbtide.yaml", "--set", model, "--json"))
-            ask(kubectl, served["endpoint"], project / "samples.jsonl")
+            ask(demo.kubectl, served["endpoint"], demo.project / "samples.jsonl")
         finally:
             say("Tearing it down")
             print(ebbtide("down", "classifier", check=False), end="")
-        if left := json.loads(ebbtide("sim", "resources", "--json")):
-            sys.exit(f"Still there: {', '.join(found['name'] for found in left)}")
+        demo.require_nothing_left()
         print("The simulator holds nothing.")
 
 
@@ -76,12 +47,5 @@ def ask(kubectl, endpoint, samples):
         sys.exit(f"The image is labelled {sample['expect']['digit']}.")
 
 
-def say(text):
-    print(f"\n== {text}", flush=True)
-
-
 if __name__ == "__main__":
-    try:
-        main()
-    except host.ClusterError as error:
-        sys.exit(str(error))
+    main()

@@ -29,15 +29,15 @@ class ClusterError(Exception):
     pass
 
 
-def up(folder):
-    """Boot the cluster unless it runs, and return its kubeconfig."""
+def up(folder, serves=True):
+    """Boot the cluster unless it runs, and return its kubeconfig. Serving takes TensorFlow."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not (_process(folder) and (folder / "ready").exists()):
             _check_host()
             _remove(folder)
             try:
-                _boot(folder)
+                _boot(folder, serves)
             except BaseException:
                 _remove(folder)
                 raise
@@ -50,6 +50,27 @@ def down(folder):
             _remove(folder)
 
 
+def add_image(kubeconfig, archive):
+    """Put an OCI archive's image on the node."""
+    (first,) = _process(kubeconfig.parent).children()
+    runtime = install.container_runtime() / "usr/bin/ctr"
+    command = [
+        "nsenter",
+        "-m",
+        "-p",
+        "-t",
+        str(first.pid),
+        runtime,
+        "-n",
+        "k8s.io",
+        "images",
+        "import",
+        "-",
+    ]
+    done = subprocess.run(command, input=archive, env=first.environ(), capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
 def _check_host():
     if sys.platform != "linux" or os.geteuid() != 0 or not shutil.which("apt-get"):
         raise ClusterError(f"The test cluster needs root on Debian. Run it there. {_INSTEAD}")
@@ -57,11 +78,11 @@ def _check_host():
         raise ClusterError(f"The test cluster needs a host with cgroup v1. {_INSTEAD}")
 
 
-def _boot(folder):
+def _boot(folder, serves):
     programs, runtime, python = (
         install.kubernetes(),
         install.container_runtime(),
-        install.tensorflow(),
+        install.tensorflow() if serves else None,
     )
     folder.mkdir(mode=0o700)
     (folder / "cgroups").write_text("")

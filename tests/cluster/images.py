@@ -1,7 +1,7 @@
-"""The two images that the cluster holds, written as OCI archives since there is no registry.
+"""The images that the cluster holds, written as OCI archives since there is no registry.
 
-The serving image holds only the stand-in server. The runtime mounts the host's /usr, Python and
-TensorFlow into every container, read-only, which spares each boot a copy of 2 GB.
+They hold little but settings. The runtime mounts the host's /usr, Python, this environment and
+TensorFlow into every container, read-only, which spares each boot a copy of gigabytes.
 """
 
 import hashlib
@@ -12,31 +12,58 @@ import sys
 import tarfile
 from pathlib import Path
 
+from ebbtide.infra.local import tools
+from ebbtide.jobs.storage.access import RCLONE_VERSION
 from ebbtide.tests.cluster.install import TENSORFLOW
 
 PAUSE = "localhost/pause:1"
 # The real image's name, so that one spec works here and on a cluster that can pull.
 SERVING = f"docker.io/tensorflow/serving:{TENSORFLOW}"
+PYTHON = "docker.io/library/python:3.12"
+# The worker asks a registry for the image of a job on GKE. This one's is on loopback, and closed.
+LOCAL_PYTHON = "localhost:1/python:3"
+NO_PYTHON = "localhost/no-python:1"
 
 
-def write(folder, busybox, python):
+def write(folder, busybox, tensorflow):
+    """`tensorflow` is a Python that has it, or None for a cluster that cannot serve."""
     pause = {"Entrypoint": ["/busybox", "sleep", "2147483647"]}
-    (folder / "pause.tar").write_bytes(_image(PAUSE, {"busybox": busybox.read_bytes()}, pause))
+    shells = {f"only/{name}": f"/usr/bin/{name}" for name in ("sh", "bash")}
+    archives = [
+        _image(PAUSE, {"busybox": busybox.read_bytes()}, pause),
+        _image(NO_PYTHON, shells, {"Env": ["PATH=/only"]}),
+        *map(python_image, (PYTHON, LOCAL_PYTHON)),
+    ]
+    shared = {"/usr", sys.base_prefix, sys.prefix, str(_rclone().parent.parent)}
+    if tensorflow:
+        archives.append(serving_image(SERVING, tensorflow))
+        shared.add(str(tensorflow.parent.parent))
+    for number, archive in enumerate(archives):
+        (folder / f"image-{number}.tar").write_bytes(archive)
+    mounts = [
+        {"type": "bind", "source": path, "destination": path, "options": ["rbind", "ro"]}
+        for path in sorted(shared)
+    ]
+    (folder / "mounts.json").write_text(json.dumps(mounts))
 
+
+def serving_image(name, python, more=None):
+    """The stand-in for TF-Serving, with `more` files by their paths."""
     source = Path(__file__).with_name("model_server")
     files = {f"model_server/{file.name}": file.read_bytes() for file in source.glob("*.py")}
-    serving = {
+    config = {
         "Entrypoint": [str(python), "/model_server", "--port=8500", "--rest_api_port=8501"],
         "Env": ["PATH=/usr/bin", "MODEL_BASE_PATH=/models", "MODEL_NAME=model"],
     }
-    (folder / "serving.tar").write_bytes(_image(SERVING, files, serving))
+    return _image(name, files | (more or {}), config)
 
-    shared = sorted({"/usr", sys.base_prefix, str(python.parent.parent)})
-    mounts = [
-        {"type": "bind", "source": path, "destination": path, "options": ["rbind", "ro"]}
-        for path in shared
-    ]
-    (folder / "mounts.json").write_text(json.dumps(mounts))
+
+def python_image(name):
+    return _image(name, {}, {"Env": [f"PATH={sys.prefix}/bin:/usr/bin:{_rclone().parent}"]})
+
+
+def _rclone():
+    return tools.conda_program(f"rclone={RCLONE_VERSION}", "rclone")
 
 
 def _image(name, files, config):

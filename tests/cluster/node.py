@@ -55,6 +55,9 @@ def isolate_files():
     for folder in ("kubelet", "/var/lib/kubelet"):
         Path(folder).mkdir(exist_ok=True)
     run("mount --bind kubelet /var/lib/kubelet")
+    # Containers share the host's /usr, read-only, and a GPU's driver is mounted inside that.
+    Path("/run/driver/nvidia/bin").mkdir(parents=True)
+    run("mount -t overlay -o lowerdir=/run/driver:/usr/local overlay /usr/local")
     for group in ("vm", "kernel", "fs"):
         run(f"mount --bind -o ro /proc/sys/{group} /proc/sys/{group}")
     for name, value in _KUBELET_TUNABLES.items():

@@ -107,8 +107,9 @@ def world():
 
 def machines(spec, run_id):
     """The run's instances, pools and disks, as their cloud lists them."""
-    (entry,) = load(spec / "ebbtide.yaml").resources
-    scopes = registry.cloud(entry.cloud, world()).scopes(entry)
+    loaded = load(spec / "ebbtide.yaml")
+    (entry,) = loaded.resources
+    scopes = registry.cloud(entry.cloud, world()).scopes(entry, loaded)
     listings = (registry.cloud(name, world()).inventory(scope) for name, scope in scopes)
     return [
         found

@@ -173,3 +173,22 @@ def test_gke_serves_the_example_and_moves_it_to_a_new_pool(tmp_path, resources):
         ebbtide("run", tmp_path, *options, "--set", "resources.disk_size=60")
     finally:
         assert ebbtide("down", "live-gke")["cleanup"] == "clean"
+
+
+@pytest.mark.parametrize(
+    "resources",
+    [
+        case(
+            "own",
+            {"cloud": "kubernetes", "namespace": given("KUBERNETES_NAMESPACE")},
+            "KUBERNETES_NAMESPACE",
+        ),
+        case("gke", {"cloud": "gke", "project": given("GKE_PROJECT"), "cpus": 2}, "GKE_PROJECT"),
+    ],
+)
+def test_a_job_runs_in_two_pods(tmp_path, resources):
+    job = {"name": "live-pods", "resources": resources, "container": "python:3.12", "num_nodes": 2}
+    job |= {"run": "echo $NUM_NODES > answer", "outputs": ["answer"], "max_duration": "20m"}
+    (tmp_path / "ebbtide.yaml").write_text(json.dumps(job))
+    summary = ebbtide("run", tmp_path)
+    assert (Path(summary["outputs"], "answer").read_text(), summary["cleanup"]) == ("2\n", "clean")

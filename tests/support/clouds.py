@@ -15,7 +15,7 @@ RESOURCES = {
 def write_job(lab, cloud, source, **fields):
     """A spec named `job` that runs `source` as a Python file."""
     lab.write("job.py", source)
-    given = {"name": "job", "resources": RESOURCES[cloud], "run": "python job.py"} | fields
+    given = {"name": "job", "resources": RESOURCES.get(cloud), "run": "python job.py"} | fields
     return lab.spec("".join(f"{key}: {value}\n" for key, value in given.items()))
 
 

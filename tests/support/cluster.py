@@ -13,12 +13,12 @@ from ebbtide.tests.cluster.kubectl import Kubectl
 
 
 @contextlib.contextmanager
-def named_or_booted(folder):
+def named_or_booted(folder, serves=True):
     if named := os.environ.get("EBBTIDE_SIM_KUBECONFIG"):
         yield Kubectl(os.path.abspath(named))
         return
     try:
-        yield Kubectl(host.up(folder))
+        yield Kubectl(host.up(folder, serves))
     finally:
         host.down(folder)
 

@@ -21,7 +21,7 @@ _MODULES = """
 _SDKS = """
     pulumi_gcp.compute pulumi_gcp.container pulumi_gcp.storage pulumi_databricks
     pulumi_oci.core pulumi_oci.autoscaling pulumi_kubernetes.core.v1 pulumi_kubernetes.apps.v1
-    pulumi_kubernetes.autoscaling.v2 pulumi_kubernetes.policy.v1
+    pulumi_kubernetes.autoscaling.v2 pulumi_kubernetes.policy.v1 pulumi_kubernetes.batch.v1
 """
 
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "PULUMI_"))]:

@@ -91,10 +91,11 @@ class Seaweed:
 class Gate:
     """Passes connections on to a port, until it has let `allowance` bytes in."""
 
-    def __init__(self, port):
+    def __init__(self, port, listener=None):
         self.allowance = float("inf")
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.endpoint = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._listener = listener or socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self.endpoint = f"http://127.0.0.1:{self.port}"
         threading.Thread(target=self._accept, args=(port,), daemon=True).start()
 
     def shut(self, after_bytes=0):

@@ -140,6 +140,7 @@ GCP = [
 CLUSTER = {"project": "lab", "location": "us-central1", "name": "cluster"}
 POOL = {"machine_type": "n1-standard-8", "spot": False, "disk_size": 100}
 POOL |= {"zones": ["us-central1-a"], "gpu_type": "nvidia-tesla-t4", "gpus": 1}
+OTHER_CLUSTER = {"project": "other", "cluster.project": "other", "cluster.name": "other"}
 
 GKE = [
     *cases(
@@ -158,8 +159,17 @@ GKE = [
         {"limits": {"cpu": 40, "memory": 160}, "service_account": ACCOUNT, "secure_boot": True},
     ),
     *cases(
+        gke.JobPoolsStep(**PROJECT, cluster=CLUSTER, pool=POOL, min=0, max=1),
+        *(RELABEL, OTHER_CLUSTER, {"min": 1}, {"max": 2}, {"pool.spot": True}),
+    ),
+    *cases(
+        gke.GrantsStep(**PROJECT, namespace="a", account="a", reads=["corpus"], writes=["results"]),
+        *(RELABEL, {"project": "other"}, {"namespace": "b"}, {"account": "b"}),
+        *({"reads": ["other"]}, {"writes": ["corpus"]}),
+    ),
+    *cases(
         gke.NodePoolsStep(**PROJECT, cluster=CLUSTER, pool=POOL, min=1, max=3),
-        *(RELABEL, {"project": "other", "cluster.project": "other", "cluster.name": "other"}),
+        *(RELABEL, OTHER_CLUSTER),
         *({"min": 2}, {"max": 5}, {"pool.spot": True}, {"pool.gpus": 2}),
         *({"pool.service_account": ACCOUNT}, {"pool.reservation": "held"}),
         *(({"pool.machine_type": "n1-standard-16"}, CANARY), ({"pool.disk_size": 200}, CANARY)),

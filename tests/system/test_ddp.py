@@ -1,24 +1,14 @@
 """Real torchrun, on gloo, across two simulated nodes."""
 
 import json
-import shutil
 from pathlib import Path
 
+from ebbtide.tests.support.ddp import stalling_example
 from ebbtide.tests.support.files import matching
-from ebbtide.tests.support.lab import ROOT
-
-# The example is done in seconds. This holds the first attempt after a few epochs, in mid-training.
-STALL = """
-        if epoch == 5 and os.environ["EBBTIDE_ATTEMPT"] == "1":
-            __import__("time").sleep(900)
-        sampler.set_epoch(epoch)
-"""
 
 
 def test_training_survives_the_preemption_of_rank_1(lab):
-    shutil.copytree(ROOT / "examples/ddp", lab.project, dirs_exist_ok=True)
-    script = lab.project / "train.py"
-    script.write_text(script.read_text().replace("\n        sampler.set_epoch(epoch)\n", STALL))
+    stalling_example(lab.project)
     # One machine plays both nodes, so gloo must not look for this host's outside address.
     settings = ("--set", "checkpoint_every=200ms", "--set", "envs.GLOO_SOCKET_IFNAME=lo")
 

@@ -5,6 +5,7 @@ import secrets
 import pytest
 
 from ebbtide.tests.chaos.trials import draw, run_trial
+from ebbtide.tests.cluster import host, images, install
 from ebbtide.tests.support import saved_models, terraform
 from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.serving import GKE, Served, editions, write_spec
@@ -39,15 +40,25 @@ def test_on_the_users_cluster_only_what_ebbtide_made_comes_and_goes(lab, own, mo
     resources = {"cloud": "kubernetes", "namespace": own.namespace}
     taken = lab.ebbtide("run", write_spec(lab, models, "theirs", resources), code=3)
     assert "already has a Service theirs" in taken.text
+    assert "already has a Service theirs" in lab.ebbtide("plan", "theirs.yaml", code=3).text
 
     spec = write_spec(lab, models, "mine", resources)
+    refused = lab.ebbtide("plan", spec, "--set", "model.path=pvc://missing/doubler", code=3)
+    assert "has no PersistentVolumeClaim missing" in refused.text
     served = Served(lab, own, spec, f"model.path=pvc://{own.namespace}/{models.name}")
     assert served.edition() == 1
+
+    files = (path for path in (models / "2").rglob("*") if path.is_file())
+    baked = {f"models/doubler/{path.relative_to(models)}": path.read_bytes() for path in files}
+    image = f"localhost/{own.namespace}:1"
+    host.add_image(own.kubeconfig, images.serving_image(image, install.tensorflow(), baked))
+    served.start(f"container.image={image}", "model={name: doubler}").wait(0)
+    assert served.edition() == 2
 
     # From a local folder. It answers the samples, and only real requests show its fault.
     run = served.start(f"model.version={saved_models.BRITTLE}", "canary.bake=1h").wait(1)
     assert "requests failed, against 0 of" in run.json["reason"]
-    assert (served.edition(), served.canaries()) == (1, [])
+    assert (served.edition(), served.canaries()) == (2, [])
 
     served.stop_calling()
     assert lab.ebbtide("down", "mine", "--json").json["cleanup"] == "clean"

@@ -44,8 +44,12 @@ def test_every_cloud_is_compared():
     assert {entry.cloud for entry in ENTRIES} == set(CHAINS) == set(registry.CLOUDS)
 
 
-@pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.cloud)
-def test_both_chains_call_the_same_stages_with_the_same_arguments(entry, monkeypatch):
+@pytest.mark.parametrize(
+    ("entry", "kind"),
+    [*((entry, "train") for entry in ENTRIES), *((entry, "serve") for entry in ENTRIES[-2:])],
+    ids=lambda value: getattr(value, "cloud", value),
+)
+def test_both_chains_call_the_same_stages_with_the_same_arguments(entry, kind, monkeypatch):
     in_flow, in_plan, names = [], [], []
 
     def call(task, *arguments):
@@ -54,9 +58,10 @@ def test_both_chains_call_the_same_stages_with_the_same_arguments(entry, monkeyp
 
     monkeypatch.setattr(Task, "__call__", call)
     attempt = type("Attempt", (SimpleNamespace,), {"__hash__": object.__hash__})
-    CHAINS[entry.cloud](attempt(resources=entry, run_stage=recorder(in_flow)))
+    CHAINS[entry.cloud](attempt(resources=entry, kind=kind, run_stage=recorder(in_flow)))
     monkeypatch.setattr(StageContext, "run", staticmethod(recorder(in_plan)))
-    registry.cloud(entry.cloud, None).chain()(StageContext(None, None, entry, None))
+    request = SimpleNamespace(spec=SimpleNamespace(kind=kind))
+    registry.cloud(entry.cloud, None).chain()(StageContext(None, request, entry, None))
     assert in_flow == in_plan
     assert names == [name for name, _ in in_plan]
     assert len(names) >= 3
@@ -66,7 +71,7 @@ def test_each_public_task_has_a_description_retries_and_no_cache():
     modules = [tasks, *(getattr(tasks, cloud) for cloud in registry.CLOUDS)]
     public = [getattr(module, name) for module in modules for name in module.__all__]
     found = [each for each in public if isinstance(each, Task)]
-    assert len(found) == 33
+    assert len(found) == 36
     for task in found:
         assert (bool(task.description), task.retries, task.persist_result) == (True, 4, False)
 

@@ -58,7 +58,7 @@ def test_a_shortage_is_named(tmp_path, monkeypatch, kills, disk, failed, cause, 
     (tmp_path / "vmstat").write_text("nr_free_pages 10\noom_kill 3\n")
     warnings = []
     state = SimpleNamespace(warn=warnings.append)
-    sampler = Sampler({"idle_timeout": None, "gpus": 0}, None, state, None, list)
+    sampler = Sampler({"idle_timeout": None, "gpus": 0, "is_pod": False}, None, state, None, list)
     (tmp_path / "vmstat").write_text(f"nr_free_pages 10\noom_kill {kills}\n")
 
     found = sampler.shortage(failed)

@@ -97,7 +97,7 @@ def test_regions_keep_the_users_order():
 
 def test_clouds_without_prices():
     assert offers(DatabricksResources(instance_type="i3.xlarge"))[0].usd_hour is None
-    assert offers(KubernetesResources()) == []
+    assert [offer.usd_hour for offer in offers(KubernetesResources())] == [0]
     assert prices_date("databricks") is None and prices_date("gke") == prices_date("gcp")
 
 

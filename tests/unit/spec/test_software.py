@@ -71,7 +71,7 @@ def test_a_mistake_is_refused_with_its_cause(job, faults, extra, expected):
 def test_databricks_refuses_what_only_machines_have(job, faults):
     spec = job("container: a\nmounts: {/d: gs://b}", "cloud: databricks, instance_type: i3.xlarge")
 
-    assert [f for f in faults(spec) if "only machines on GCP and OCI" in f] == faults(spec)
+    assert [f for f in faults(spec) if "Databricks does not take this" in f] == faults(spec)
 
 
 def test_python_stays_as_typed_and_a_mount_can_be_overridden(job):
