@@ -62,7 +62,7 @@ class Host(ABC):
                         f"{name} was not ready after {timeout:.0f} s: {found['waiting']}. "
                         f"{self.unready_fix}, or raise EBBTIDE_BOOT_TIMEOUT."
                     )
-                sleep(min(self._context.world.poll, 2))
+                sleep(min(self._context.world.poll / 4, 1))
         except UnreachableError as error:
             fix = f"{self.unreachable_fix}, or raise EBBTIDE_BOOT_TIMEOUT."
             raise UnusableError(f"{error}. {fix}") from error
