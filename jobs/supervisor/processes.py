@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from .layout import JobFolder
+from .log_cap import LogCap
 from .masking import Masker
 from .programs import Pause
 
@@ -153,6 +154,7 @@ class Processes:
         return bool(self.living()) or any(shell.poll() is None for shell in self._shells)
 
     def _keep_log(self) -> None:
+        cap = LogCap()
         with self._folder.log.open("ab", buffering=0) as log:
             while not self._over.is_set():
                 if not select.select([self._source], [], [], 1)[0]:
@@ -161,9 +163,9 @@ class Processes:
                     break
                 # On a full disk the pipe is still drained, or the job would hang on a print.
                 with contextlib.suppress(OSError):
-                    log.write(self._masker.feed(chunk))
+                    log.write(cap.feed(self._masker.feed(chunk)))
             with contextlib.suppress(OSError):
-                log.write(self._masker.finish())
+                log.write(cap.feed(self._masker.finish()) + cap.finish())
 
 
 def _adopt_orphans() -> None:

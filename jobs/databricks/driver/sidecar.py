@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from ...supervisor import archive
+from ...supervisor.log_cap import LogCap
 from ...supervisor.masking import Masker
 from ...supervisor.results import Results, nothing_written
 from .chunks import ChunkWriter
@@ -41,7 +42,7 @@ class Sidecar:
         self._job = os.getppid()
         self._plan = _load(f"{folder}/job.json")
         given = _read_message() or {}
-        self._masker = Masker(given["secrets"])
+        self._masker, self._cap = Masker(given["secrets"]), LogCap()
         self._mark = f"{MARK}={given['mark']}".encode()
         self._unsent = bytearray()
         self._sent = 0
@@ -56,7 +57,7 @@ class Sidecar:
         while select.select([self._output], [], [], 0)[0] and self._read():
             if len(self._unsent) > 4 * _CHUNK:
                 break  # a job that ignores its stop may never fall silent
-        self._take(self._masker.finish())
+        self._take(self._cap.feed(self._masker.finish()) + self._cap.finish())
         self._ship(retry=True)
         result = {"format": FORMAT, **verdict, "stopped_by": self._stopped_by}
         result.update(self._save_outputs())
@@ -93,7 +94,7 @@ class Sidecar:
 
     def _read(self) -> bool:
         data = os.read(self._output, 1 << 16)
-        self._take(self._masker.feed(data))
+        self._take(self._cap.feed(self._masker.feed(data)))
         return bool(data)
 
     def _take(self, data: bytes) -> None:
