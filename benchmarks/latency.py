@@ -1,5 +1,6 @@
 """The time that ebbtide adds around a job."""
 
+import json
 import signal
 import statistics
 import sys
@@ -7,6 +8,8 @@ import time
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
+
+import httpx
 
 from ebbtide.benchmarks.rig import Row, ledger_of, median_seconds, share_of, spec, timed
 from ebbtide.runs.ledger import schema
@@ -115,7 +118,10 @@ def commands(lab, b, repeats):
         for arguments, most in ((["--help"], 0.02), (["check", file], 0.02), (["status"], 0.04))
     ]
     one = median_seconds(lab, 3 * repeats, "status")
-    _copy_the_run(lab, 9999)
+    _copy_the_run(lab, 9)
+    ten = _page_seconds(lab)
+    _copy_the_run(lab, 999, "more")
+    page = _page_seconds(lab)
     many = median_seconds(lab, 3 * repeats, "status")
     measured = f"{many:.2f} s, {many / one:.2f} times"
     return [
@@ -126,10 +132,28 @@ def commands(lab, b, repeats):
             "≤ 1.5 times that with one",
             many <= 1.5 * one,
         ),
+        Row(
+            "The overview page with 10,000 past runs",
+            f"{page * 1000:.0f} ms, {page / ten:.2f} times {ten * 1000:.0f} ms",
+            "≤ 2 times that with ten",
+            page <= 2 * ten,
+        ),
     ]
 
 
-def _copy_the_run(lab, copies):
+def _page_seconds(lab):
+    served, times = lab.start("dashboard", "--port", "0", "--json"), []
+    served.until_printed("\n}")
+    login = tuple(lab.env["PREFECT_API_AUTH_STRING"].split(":", 1))
+    with httpx.Client(auth=login, trust_env=False) as client:
+        for _ in range(51):
+            answer = client.get(json.loads(served.text)["overview"]).raise_for_status()
+            times.append(answer.elapsed.total_seconds())
+    served.signal(signal.SIGTERM)
+    return statistics.median(times)
+
+
+def _copy_the_run(lab, copies, mark=""):
     unique = ("id", "run_id", "environment", "name", "step")
 
     def copy_rows(connection):
@@ -143,7 +167,7 @@ def _copy_the_run(lab, copies):
             rows = [row._asdict() for row in connection.execute(table.select())]
             copied = [
                 {
-                    key: f"{value}-{copy}" if key in unique else value
+                    key: f"{value}-{mark}{copy}" if key in unique else value
                     for key, value in row.items()
                     if not (key == "id" and isinstance(value, int))
                 }

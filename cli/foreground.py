@@ -23,6 +23,7 @@ from .ports import Ports
 from .progress import ProgressDisplay
 
 if TYPE_CHECKING:
+    from ..deployments.health import HealthCheck
     from ..runs.lifecycle.run import Run
 
 _QUIET_PREFECT = {
@@ -87,12 +88,24 @@ def run_flow(
             if display.run_id is None:
                 raise _explain(error) from None
             _warn_of(error, display)
+            if isinstance(error, KeyboardInterrupt) and not health.gave_up:
+                _mark_cancelled(ledger, display.run_id, health)
     assert display.run_id
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     summary = summarize(ledger, display.run_id)
     print_summary(ledger, summary, as_json=as_json, spec_file=spec_file)
     _exit(4 if summary["exit_code"] is None else summary["exit_code"], at_once=health.gave_up)
+
+
+def _mark_cancelled(ledger: Ledger, run_id: str, health: "HealthCheck") -> None:
+    """Prefect has called the Ctrl-C a crash."""
+    from ..tasks._support.cancellation import mark_cancelled
+
+    with contextlib.suppress(Exception, KeyboardInterrupt):
+        if (row := ledger.run(run_id)).outcome == "cancelled":
+            with health.installed():
+                mark_cancelled(row.flow_run, f"{run_id} was cancelled.")
 
 
 def _pack_workdir(ledger: Ledger, run_id: str) -> None:
@@ -142,7 +155,7 @@ def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
 
 def _warn_of(error: BaseException, display: ProgressDisplay) -> None:
     """Warn of an error that the summary may not report."""
-    from prefect.exceptions import CancelledRun
+    from prefect.exceptions import CancelledRun, ObjectNotFound
 
     from ..deployments.health import ServerGoneError
     from ..runs.ledger.lease import LeaseLostError
@@ -152,6 +165,8 @@ def _warn_of(error: BaseException, display: ProgressDisplay) -> None:
         display.warn(f"{error} Its UI may go on showing this run as running.")
     elif isinstance(error, LeaseLostError):
         display.warn(f"{error} `{display.command('status')}` shows what became of the run.")
+    elif isinstance(error, ObjectNotFound):
+        display.warn("Its flow run was deleted in Prefect.")
     elif isinstance(error, Exception) and not isinstance(error, RunFailedError | CancelledRun):
         display.warn(f"The flow ended with {type(error).__name__}: {error}")
 

@@ -19,6 +19,7 @@ from .commands import (
     machine,
     orphans,
     plan,
+    prune,
     results,
     run,
     service,
@@ -91,8 +92,8 @@ _GROUPS = {
     ),
     "Run and watch": (run.run, watch.wait, status.status, watch.logs, usage.usage, run.resume),
     "Work on a machine": (run.exec_, machine.ssh, machine.ssh_config),
-    "Results and cost": (results.fetch, results.checkpoints, cost.cost),
-    "End and clean up": (cleanup.cancel, cleanup.down, cleanup.reap, orphans.orphans),
+    "Results and cost": (results.fetch, results.checkpoints, cost.cost, deploy.dashboard),
+    "End and clean up": (cleanup.cancel, cleanup.down, cleanup.reap, orphans.orphans, prune.prune),
     "Services and scaling": (run.scale, service.rollback, service.kubeconfig),
     "Schedules and local servers": (deploy.start, deploy.deploy, cleanup.stop),
 }

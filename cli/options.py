@@ -1,6 +1,8 @@
 """Arguments that many commands share."""
 
+import re
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -86,6 +88,17 @@ def seconds_of(text: str, option: str) -> float:
         return Duration(text).seconds
     except ValueError as error:
         raise SpecError(f"{option}: {error}") from None
+
+
+def moment_of(text: str, option: str, now: float) -> float:
+    """Return the time that long ago, or of that date. A date with no zone is in UTC."""
+    if not re.match(r"\s*\d+[-/]|\s*\d+\.\d+\.", text):
+        return max(now - seconds_of(text, option), 0)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise SpecError(f"{option}: {text!r} is no date. Write it like 2026-12-01.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def pair_of(text: str, option: str) -> tuple[str, str]:

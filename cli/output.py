@@ -67,7 +67,7 @@ def print_summary(
     """`spec_file` is what to write after `ebbtide run` to start the same spec again."""
     if as_json:
         return print_json(summary)
-    from ..runs.reporting.summary import dollars, gpu_line
+    from ..runs.reporting.summary import cleanup_word, dollars, gpu_line, may_leak, results_line
     from ..runs.reporting.trials import number
     from .next_steps import next_steps
 
@@ -83,7 +83,7 @@ def print_summary(
         "Steps": "\n".join(map(_step, summary.get("steps", []))),
         "Trials": _trials(ledger, summary),
         "Attempts": "\n".join(map(_attempt, _own_attempts(summary))),
-        "Results": summary["outputs"],
+        "Results": results_line(summary),
         "Missing": ", ".join(summary["missing_outputs"]),
         "Metrics": "\n".join(f"{name} {number(n)}" for name, n in summary["metrics"].items()),
         "Endpoint": summary["endpoint"],
@@ -98,7 +98,7 @@ def print_summary(
     for label, text in fields.items():
         if text:
             out.print(f"  {label:<11} " + text.replace("\n", "\n" + " " * 14))
-    if summary["exit_code"] == 4 and summary["outcome"] != "interrupted" and _may_leak(summary):
+    if summary["exit_code"] == 4 and summary["outcome"] != "interrupted" and may_leak(summary):
         flag = " --simulate" if summary["simulated"] else ""
         out.print(f"Something may still be billing. Run `ebbtide reap{flag}`.", style="bold red")
 
@@ -118,15 +118,6 @@ def billing_line(summary: "Summary") -> str:
     return f"{price}. `ebbtide {verb} {summary['id']}{flag}` ends it."
 
 
-def cleanup_word(summary: "Summary") -> str:
-    """Return the cleanup's state for a person, to whom `pending` means that something is wrong."""
-    if summary["stopped"]:
-        return "stopped"
-    if summary["cleanup"] != "pending" or _may_leak(summary):
-        return summary["cleanup"]
-    return "at the end" if summary["outcome"] == "running" else "in progress"
-
-
 def local_time(moment: str, *, seconds: bool = False) -> str:
     return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M" + ":%S" * seconds)
 
@@ -142,11 +133,6 @@ def elapsed(summary: "Summary") -> str:
     if hours:
         return f"{hours}h{minutes:02}m"
     return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
-
-
-def _may_leak(summary: "Summary") -> bool:
-    """Whether a pending cleanup has failed, or has no process left to do it."""
-    return not summary["active"] or bool(summary["standing"])
 
 
 def _started(summary: "Summary") -> str:
@@ -194,15 +180,11 @@ def _attempt(attempt: "AttemptSummary") -> str:
 
 
 def _last_lines(ledger: "Ledger", summary: "Summary") -> str:
-    from ..runs.reporting.logs import log_files
+    from ..runs.reporting.logs import last_lines
 
     if summary["outcome"] != "failed":
         return ""
     members = [*summary.get("steps", []), *summary.get("trials", [])]
     if failed := [member for member in members if member["outcome"] == "failed"]:
         return _last_lines(ledger, failed[-1])
-    files = log_files(ledger.world, summary["id"])
-    last = [f for f in files if (f.attempt, f.command) == (files[-1].attempt, files[-1].command)]
-    if len(last) == 1:
-        return "\n".join(last[0].last_lines(15))
-    return "\n".join(f"[rank {file.node}] {line}" for file in last for line in file.last_lines(6))
+    return "\n".join(last_lines(ledger.world, summary["id"], 15))

@@ -112,6 +112,7 @@ def _run_deployment(
     )
     return AutomationCore(
         name=name,
+        description=f"Starts the deployment on {' or '.join(events)}, as its spec asks.",
         tags=[TAG],
         trigger=_trigger(expect=set(events), match=match),
         actions=[action],
@@ -123,7 +124,13 @@ def _change_state(
     what: str, trigger: EventTrigger, state: StateType, name: str, message: str
 ) -> AutomationCore:
     action = ChangeFlowRunState(state=state, name=name, message=message, force=False)
-    return AutomationCore(name=f"ebbtide: {what}", tags=[TAG], trigger=trigger, actions=[action])
+    return AutomationCore(
+        name=f"ebbtide: {what}",
+        description=f"Sets a flow run that is tagged {TAG} to {name}. {message}",
+        tags=[TAG],
+        trigger=trigger,
+        actions=[action],
+    )
 
 
 def _trigger(**fields: Any) -> EventTrigger:

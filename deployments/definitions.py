@@ -39,6 +39,13 @@ class Definition:
         return f"{self.flow.name}/{self.name}"
 
     @property
+    def description(self) -> str:
+        does = (self.flow.description or "").partition("\n")[0]
+        when = self.schedule
+        # Prefect's UI shows a schedule without its time zone.
+        return f"{does} It starts at `{when.cron}`, in {when.timezone}." if when else does
+
+    @property
     def entrypoint(self) -> str:
         return f"{self.flow.fn.__module__}.{self.flow.fn.__name__}"
 
@@ -85,7 +92,7 @@ def _of_spec(spec: Spec, simulate: bool) -> Definition:
         getattr(flows, spec.kind),
         spec.name,
         simulate,
-        {"spec": spec.model_dump(mode="json")},
+        {"spec": spec.model_dump(mode="json", exclude_none=True)},
         schedule=spec.schedule,
         concurrency_limit=1 if is_serial else None,
         triggers=spec.triggers,

@@ -18,15 +18,16 @@ from ..runs.ledger import Ledger
 from ..runs.ledger.database import ORPHANS_HINT, LedgerError, public_address
 from ..runs.ledger.shared_state import unshared
 from ..runs.lifecycle.secrets import read_secrets
+from ..runs.reporting.concerns import REAPER_SILENCE
+from ..runs.reporting.outbox import DeliveryError
+from ..runs.reporting.url_sender import receiver_in
 from ..spec.errors import SpecError
+from ..spec.loading.config import read_config
 from ..spec.loading.trials import parts_to_check
 from ..spec.models.parts import Part
 from ..spec.models.pipeline import Spec, resource_entries
 from ..spec.models.train import TrainSpec
 from . import local_server
-
-_REAPER_SILENCE = 15 * 60
-"""Three of the reaper's intervals, in seconds."""
 
 
 def status_of(check: CheckResult) -> Literal["ok", "warning", "failed"]:
@@ -37,6 +38,7 @@ def run_checks(world: World, specs: Sequence[Spec]) -> Iterator[CheckResult]:
     parts = [part for spec in specs for part in parts_to_check(spec)]
     yield from _pulumi(world, (entry.cloud for p in parts for entry in resource_entries(p.spec)))
     yield from _prefect(world, specs)
+    yield from _notifications()
     used: set[str] = set()
     try:
         ledger = Ledger(world)
@@ -108,6 +110,21 @@ def _prefect(world: World, specs: Sequence[Spec]) -> Iterator[CheckResult]:
         yield CheckResult("Prefect", False, " ".join(detail.split()), fix)
 
 
+def _notifications() -> Iterator[CheckResult]:
+    try:
+        variables = [each.url_from for each in read_config().team.notify if each.url_from]
+    except SpecError as error:
+        yield CheckResult("config", False, " ".join(str(error).split()), "Mend the file.")
+        return
+    for variable in dict.fromkeys(variables):
+        try:
+            receiver_in(variable)
+            yield CheckResult("notifications", True, f"{variable} holds an Apprise URL")
+        except DeliveryError as error:
+            fix = "Set it on each worker, and wherever `ebbtide reap` runs."
+            yield CheckResult("notifications", False, str(error), fix)
+
+
 def _sharing(world: World) -> Iterator[CheckResult]:
     yield CheckResult("ledger", True, public_address(world.ledger_url))
     yield from unshared(world)
@@ -123,7 +140,7 @@ def _reaper(ledger: Ledger) -> CheckResult:
     last = ledger.reaped_at
     ago = None if last is None else ledger.db.now() - last
     detail = "has never run" if ago is None else f"last ran {ago / 60:,.0f} min ago"
-    if ago is not None and ago < _REAPER_SILENCE:
+    if ago is not None and ago < REAPER_SILENCE:
         return CheckResult("reaper", True, detail)
     flag = " --simulate" * ledger.world.simulated
     fix = f"Keep `ebbtide start{flag}` or a worker running, or run `ebbtide reap{flag}` from cron."

@@ -1,11 +1,13 @@
 """Chooses the Prefect server: the user's own, or else a local one that ebbtide manages."""
 
 import os
+import secrets
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..infra.local.daemon import Daemon
+from ..infra.local.files import write_once
 from ..spec import settings
 
 
@@ -19,6 +21,13 @@ class LocalServer:
 def daemon() -> Daemon:
     module = "ebbtide.deployments.server_process"
     return Daemon("local Prefect server", module, settings.home() / "prefect", 600)
+
+
+def password_file(folder: Path) -> Path:
+    """The file in the server's folder that holds its login. One is generated on first use."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_once(path := folder / "password", f"ebbtide:{secrets.token_urlsafe(18)}")
+    return path
 
 
 def has_own_server() -> bool:
@@ -40,13 +49,13 @@ def use_server() -> LocalServer | None:
         return None
     server = daemon()
     url = server.ensure()["url"]
-    password_file = server.folder / "password"
+    login = password_file(server.folder)
     unproxied = ",".join(filter(None, [os.environ.get("no_proxy"), os.environ.get("NO_PROXY")]))
     os.environ |= {
         "PREFECT_API_URL": f"{url}/api",
         "PREFECT_UI_URL": url,
-        "PREFECT_API_AUTH_STRING": password_file.read_text().strip(),
+        "PREFECT_API_AUTH_STRING": login.read_text().strip(),
         "PREFECT_HOME": str(server.folder),
         **dict.fromkeys(("no_proxy", "NO_PROXY"), f"{unproxied},127.0.0.1".lstrip(",")),
     }
-    return LocalServer(url, password_file)
+    return LocalServer(url, login)

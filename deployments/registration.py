@@ -10,7 +10,8 @@ from uuid import UUID
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate, DeploymentScheduleCreate
+from prefect.client.schemas.filters import ArtifactFilter
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.events.schemas.automations import Automation, AutomationCore
@@ -24,6 +25,7 @@ from .definitions import Definition, definitions, scalable_names
 from .parameter_schema import form_schema
 
 SIMULATED_TAG = "simulated"
+_COMPARED = ("trigger", "actions", "description")
 # The server was reached and knows the caller, so its own words say most.
 _REFUSALS = set(range(400, 500)) - {401, 404, 407}
 
@@ -49,6 +51,19 @@ def register(specs: Sequence[Spec], simulate: bool, pool: str | None = None) -> 
         # The reaper first and the specs last: if the server refuses one, no schedule is unguarded.
         pairs = reversed(list(zip(wanted, existing, strict=True)))
         return [_apply(client, *pair, pool) for pair in pairs][::-1]
+
+
+def link_overview(url: str, simulate: bool) -> None:
+    """Put the overview page's address among Prefect's artifacts."""
+    key, about = "overview" + "-sim" * simulate, "What is billing now, the spend and the budgets"
+    data = f"[Open ebbtide's overview page]({url})"
+    with connected() as client:
+        named = ArtifactFilter.model_validate({"key": {"any_": [key]}})
+        if found := client.read_artifacts(artifact_filter=named, limit=1):
+            client.update_artifact(found[0].id, ArtifactUpdate(data=data))
+        else:
+            link = ArtifactCreate(key=key, type="markdown", description=about, data=data)
+            client.create_artifact(link)
 
 
 def require_server() -> None:
@@ -129,7 +144,7 @@ def _apply(
     fields = _fields(wanted, pool)
     text = json.dumps(fields, sort_keys=True, default=lambda model: model.model_dump(mode="json"))
     version = hashlib.sha256(text.encode()).hexdigest()[:12]
-    if found and found.version == version:
+    if found and (found.version, found.parameters) == (version, wanted.parameters):
         done = Registered(wanted, found.id, "unchanged")
     else:
         flow_id = client.create_flow_from_name(wanted.flow.name)
@@ -151,7 +166,7 @@ def owned_automations(wanted: Definition, deployment: UUID) -> list[AutomationCo
 def _fields(wanted: Definition, pool: str | None) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "entrypoint": wanted.entrypoint,
-        "description": (wanted.flow.description or "").partition("\n")[0],
+        "description": wanted.description,
         "tags": [automations.TAG, *[SIMULATED_TAG] * wanted.simulate],
         "parameters": wanted.parameters,
         "parameter_openapi_schema": form_schema(wanted.flow, wanted.simulate),
@@ -185,7 +200,7 @@ def _put(client: SyncPrefectClient, wanted: AutomationCore, found: list[Automati
         client.create_automation(wanted)
         return
     first, *duplicates = sorted(found, key=lambda automation: automation.id)
-    if (first.trigger, first.actions) != (wanted.trigger, wanted.actions):
+    if any(getattr(first, key) != getattr(wanted, key) for key in _COMPARED):
         client.update_automation(first.id, wanted.model_copy(update={"enabled": first.enabled}))
     for duplicate in duplicates:  # left by two concurrent first registrations
         client.delete_automation(duplicate.id)

@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import json
 import os
-import secrets
 import socket
 import time
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..infra.local.files import write_once, write_whole
+from ..infra.local.files import write_whole
 from ..spec import settings
+from .local_server import password_file
 
 
 class Activity:
@@ -55,7 +55,7 @@ def listen(home: Path) -> socket.socket:
 
 
 def configure(home: Path, url: str) -> None:
-    password = write_once(home / "password", f"ebbtide:{secrets.token_urlsafe(18)}")
+    password = password_file(home).read_text()
     os.environ |= {
         "PREFECT_HOME": str(home),
         "PREFECT_API_URL": f"{url}/api",
@@ -82,10 +82,12 @@ async def serve(home: Path, listener: socket.socket, url: str) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
+    from .listening import answer_at_once
     from .sqlite_retry import SqliteRetry
 
     app = create_app()
     app.add_middleware(SqliteRetry)  # on the app itself, which automations call with no socket
+    answer_at_once(listener)
     activity = Activity(app)
     config = uvicorn.Config(activity, log_level="warning", timeout_graceful_shutdown=3)
     server = uvicorn.Server(config)

@@ -6,12 +6,10 @@ import hmac
 import os
 import secrets
 import socket
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 import httpx
-import uvicorn
 from prefect.client.orchestration import get_client
 from prefect.events import Event
 from starlette.applications import Starlette
@@ -22,9 +20,9 @@ from starlette.routing import Route
 from ..infra.local.files import write_once
 from ..infra.world import World
 from ..spec.errors import SpecError
-from . import alerts
+from . import alerts, listening
 
-DEFAULT_ADDRESS = ("127.0.0.1", 4280)
+USUAL_PORT = 4280
 TOKEN_VARIABLE = "EBBTIDE_ALERT_TOKEN"
 _SHORTEST_TOKEN = 16
 
@@ -39,48 +37,12 @@ def read_token(world: World) -> tuple[str, Path | None]:
     return write_once(file, secrets.token_urlsafe(32)).strip(), file
 
 
-def listen(address: str | None) -> socket.socket:
-    """Listen on PORT or HOST:PORT. The default is `DEFAULT_ADDRESS`, or else any free port."""
-    if address is None:
-        try:
-            return socket.create_server(DEFAULT_ADDRESS)
-        except OSError:
-            return socket.create_server((DEFAULT_ADDRESS[0], 0))
-    host, _, port = address.rpartition(":")
-    host = host.strip("[]") or DEFAULT_ADDRESS[0]
-    if not port.isdecimal() or int(port) > 65535:
-        raise SpecError(f"--listen: {address!r} has no port. Write it like 127.0.0.1:4280.")
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, int(port)), family=family)
-    except OSError as error:
-        raise SpecError(f"--listen: cannot use {address}: {error}. Choose another.") from None
-
-
-def url_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}/alerts"
-
-
-@contextlib.contextmanager
-def receiving(listener: socket.socket, token: str, simulate: bool) -> Iterator[None]:
+def receiving(
+    listener: socket.socket, token: str, simulate: bool
+) -> contextlib.AbstractContextManager[None]:
     receive = _Receiver(token, simulate).receive
     routes = [Route(path, receive, methods=["POST"]) for path in ("/alerts", "/alerts/{event}")]
-    config = uvicorn.Config(
-        Starlette(routes=routes),
-        log_config=None,
-        access_log=False,  # a URL may hold the token
-        lifespan="off",
-        timeout_graceful_shutdown=3,
-    )
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join(5)
+    return listening.serving(Starlette(routes=routes), listener)
 
 
 class _Receiver:

@@ -14,7 +14,7 @@ from ..tasks._support.cancellation import ends_cancelled
 from ..tasks.groups import members_of
 
 
-@flow(name="pipeline", flow_run_name="{spec.name}", persist_result=False)
+@flow(name="pipeline", persist_result=False)
 @ends_cancelled
 def pipeline(
     spec: PipelineSpec,

@@ -9,8 +9,12 @@ from prefect.events import emit_event
 
 from ..infra.world import World, open_world
 from ..runs.ledger import Ledger
-from ..runs.reaper import ReapAction, Reaper
+from ..runs.reaper import ReapAction, Reaper, conclude_pass
+from ..tasks._support.buttons import cancel_abandoned
+from ..tasks._support.notifications import pass_on_waiting, resource
 from ..tasks._support.opening import choose_world
+from ..tasks._support.quiet_passes import forget_quiet_passes
+from ..tasks._support.summary_artifact import renew_summaries
 from ..tasks._support.task import as_tasks
 
 
@@ -39,8 +43,10 @@ def reap(simulate: bool = False, dry_run: bool = False) -> list[dict[str, Any]]:
             get_run_logger().info("%s: %s (%s)", entry.subject, entry.action, entry.why)
         found += [asdict(entry) | {"simulated": world.simulated} for entry in entries]
         if left := [f"{e.subject}: {e.why}" for e in entries if e.action == "pending"]:
-            _announce(world, left)
+            emit_event("ebbtide.cleanup-pending", resource(world, None), payload={"standing": left})
             pending += left
+    if not dry_run and all(entry["action"] == "left" for entry in found):
+        forget_quiet_passes()
     if pending:
         raise StillBillingError("\n".join(pending))
     return found
@@ -52,19 +58,16 @@ def _reap(world: World, dry_run: bool, *, always: bool) -> list[ReapAction]:
     if not always and not world.has_ledger:
         return []
     try:
-        ledger = Ledger(world)
-        if always or ledger.open_environments():
-            return as_tasks(world)(title, Reaper(ledger, dry_run).reap).entries
+        ledger, entries = Ledger(world), list[ReapAction]()
         if not dry_run:
-            ledger.note_reaping()
-        return []
+            cancel_abandoned(ledger)
+        if always or ledger.open_environments():
+            entries = as_tasks(world)(title, Reaper(ledger, dry_run).reap).entries
+        elif not dry_run:
+            conclude_pass(ledger)
+        if not dry_run:
+            renew_summaries(ledger)
+            pass_on_waiting(ledger)
+        return entries
     except Exception as error:  # one world's trouble must not shield the other
         return [ReapAction(title, "pending", f"{type(error).__name__}: {error}")]
-
-
-def _announce(world: World, left: list[str]) -> None:
-    resource = {
-        "prefect.resource.id": f"ebbtide.{'simulated.' * world.simulated}reaper",
-        "ebbtide.simulated": str(world.simulated).lower(),
-    }
-    emit_event("ebbtide.cleanup-pending", resource, payload={"standing": left})

@@ -12,7 +12,8 @@ from ..runs.environment import scaling
 from ..runs.ledger import Ledger
 from ..spec.errors import SpecError
 from ..spec.models.units import Duration
-from ..tasks._support.opening import choose_world
+from ..tasks._support.naming import rename_flow_run
+from ..tasks._support.opening import choose_world, spec_name
 from ..tasks._support.scale_coalescing import Demand, end_runs, waiting_behind
 from ..tasks._support.task import as_tasks
 
@@ -33,6 +34,7 @@ def scale(
         simulate: Act on simulated runs.
     """
     ledger = Ledger(choose_world(simulate))
+    name = spec_name(ledger, name)
     own, waiting = Demand(min, Duration(duration).seconds), waiting_behind()
     try:
         found = _apply(ledger, name, {own, *waiting.values()})
@@ -45,6 +47,9 @@ def scale(
     while waiting := waiting_behind(_LINGER_SECONDS):
         found = _apply(ledger, name, set(waiting.values()))
         end_runs(waiting, merged)
+    if capped := [each.floor for each in found if each.floor is not None and each.floor < min]:
+        get_run_logger().warning("The spec's max is %d, so the floor is not %d.", capped[0], min)
+        rename_flow_run(f"{name} to its max, {capped[0]}")
     return [asdict(scaled) for scaled in found]
 
 

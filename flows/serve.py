@@ -17,7 +17,7 @@ from ..tasks._support.cancellation import ends_cancelled
 from .provision import provision
 
 
-@flow(name="serve", flow_run_name="{spec.name}", persist_result=False)
+@flow(name="serve", persist_result=False)
 @ends_cancelled
 def serve(
     spec: ServeSpec,

@@ -15,7 +15,7 @@ from ..tasks.context import manage
 from ..tasks.groups import members_of
 
 
-@flow(name="sweep", flow_run_name="{spec.name}", persist_result=False)
+@flow(name="sweep", persist_result=False)
 @ends_cancelled
 def sweep(
     spec: SweepSpec,
@@ -46,7 +46,7 @@ def sweep(
     return run.result()
 
 
-@flow(name="group", flow_run_name="{spec.name}", persist_result=False)
+@flow(name="group", persist_result=False)
 @ends_cancelled
 def resume_group(spec: GroupSpec, simulate: bool, resume: str) -> Summary:
     """Finish the runs that a flow had submitted to its group. That flow's own code does not run."""

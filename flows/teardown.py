@@ -1,12 +1,13 @@
 """The flow that destroys what a run has kept."""
 
-from prefect import flow
+from prefect import flow, get_run_logger
 
 from ..runs import guard
 from ..runs.ledger import Ledger
-from ..runs.reporting.summary import summarize
+from ..runs.reporting.summary import dollars, summarize
 from ..tasks import RunFailedError, Summary
-from ..tasks._support.opening import choose_world
+from ..tasks._support.opening import choose_world, spec_name
+from ..tasks._support.summary_artifact import renew_summaries
 from ..tasks._support.task import as_tasks
 
 
@@ -19,8 +20,11 @@ def teardown(run: str, simulate: bool = False) -> Summary:
         simulate: Act on simulated runs.
     """
     ledger = Ledger(choose_world(simulate))
-    ended = as_tasks(ledger.world)("teardown", lambda: guard.down(ledger, run))
+    ended = as_tasks(ledger.world)("teardown", lambda: guard.down(ledger, spec_name(ledger, run)))
     summary = summarize(ledger, ended)
+    cost = dollars(summary["cost_usd"])
+    get_run_logger().info("%s cost %s, and its cleanup is %s.", ended, cost, summary["cleanup"])
+    renew_summaries(ledger)
     if summary["cleanup"] != "clean":
         raise RunFailedError(summary)
     return summary

@@ -8,7 +8,7 @@ from ..tasks._support.cancellation import ends_cancelled
 from .provision import provision
 
 
-@flow(name="train", flow_run_name="{spec.name}", persist_result=False)
+@flow(name="train", persist_result=False)
 @ends_cancelled
 def train(
     spec: TrainSpec,

@@ -69,7 +69,12 @@ class World(ABC):
     @property
     def has_ledger(self) -> bool:
         """Whether this world was ever used. Opening its ledger would make one."""
-        return self.root.exists() or bool(os.environ.get(self._ledger_variable))
+        return self.root.exists() or self.shares_ledger
+
+    @property
+    def shares_ledger(self) -> bool:
+        """Whether the ledger is one that other workers may use too."""
+        return bool(os.environ.get(self._ledger_variable))
 
     @property
     def backend_url(self) -> str:

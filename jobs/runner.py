@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from ..infra.cloud import Cloud
-from ..infra.request import LaunchRequest
+from ..infra.request import LaunchRequest, Workload
 from ..infra.step import Builder, Pause
 from ..infra.world import World
 
-LimitName = Literal["max_duration", "max_cost"]
+LimitName = Literal["max_duration", "max_cost", "budget"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,14 @@ class Limit:
 
     name: LimitName
     at: float
+
+
+def describe_limit(name: LimitName, spec: Workload) -> str:
+    """The reason of a job that the limit has stopped."""
+    if name == "budget":
+        return "budget was reached"
+    value = spec.max_duration if name == "max_duration" else f"${spec.max_cost:g}"
+    return f"{name} ({value}) was reached"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from .ledger.lease import Lease, LeaseHeldError, NoLease
 from .ledger.records import EnvironmentRow, RunRow
 from .ledger.schema import runs
 from .ledger.states import Cleanup, EnvironmentState, Outcome, Phase
+from .lifecycle import budgets
 from .lifecycle.finalize import finalize_orphaned, is_job_running
 from .lifecycle.run import Run
 from .unrecorded import end_unrecorded
@@ -50,9 +51,10 @@ def decide_cleanup(environment: EnvironmentRow, run: RunRow, now: float) -> Clea
 def read_decision(ledger: Ledger, environment: EnvironmentRow) -> CleanupDecision:
     run = ledger.run(environment.run_id)
     found = decide_cleanup(environment, run, ledger.db.now())
-    # `grace` is paid from the group's budget too. Results that wait to be saved get all of it.
+    # `grace` is paid from the budgets too. Results that wait to be saved get all of it.
     if run.outcome == Outcome.RUNNING and not found.held:
-        return replace(found, wait=min(found.wait, budget.seconds_reserved(ledger, run)))
+        paid = min(budget.seconds_reserved(ledger, run), budgets.seconds_left(ledger, run))
+        return replace(found, wait=min(found.wait, paid))
     return found
 
 

@@ -1,6 +1,7 @@
 """`reap`: ends what is due by the ledger, then sweeps the clouds by label."""
 
 import contextlib
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,19 +11,25 @@ from pydantic import ValidationError
 
 from ..infra.errors import CloudError
 from ..infra.inventory import Inventory, Resource
+from ..spec.loading.config import current_team
 from . import registry
 from .environment import networks, orphans
 from .environment.scaling import apply_floor
 from .guard import clean_up_if_due, read_decision
-from .ledger import installations, reserve
+from .ledger import installations, reserve, team_budget
 from .ledger.database import LedgerError
 from .ledger.installations import Installation
 from .ledger.lease import Lease, LeaseHeldError
 from .ledger.queries import LEDGER_REPLACED, Ledger
 from .ledger.records import EnvironmentRow
 from .ledger.schema import environments
+from .ledger.spend import DAY
 from .ledger.states import Cleanup, EnvironmentState
 from .lifecycle.retention import recount
+from .pruning import prune
+from .reporting import concerns, outbox
+from .reporting.billing import read_billing
+from .reporting.notifications import notify, send_waiting
 from .retries import retrying
 
 Action = Literal["ended", "deleted", "would end", "would delete", "left", "pending"]
@@ -35,6 +42,18 @@ class ReapAction:
     why: str
     installation: str | None = None
     """Whose resource it is, if another installation's."""
+
+
+def conclude_pass(ledger: Ledger) -> None:
+    """Record a reaper's pass, notify of what needs a person, and apply `keep_history`."""
+    ledger.note_reaping()
+    team = current_team()
+    concerns.report_budgets(ledger, team_budget.balances(ledger, team.budgets))
+    concerns.report_environments(ledger, read_billing(ledger))
+    outbox.drop_stale(ledger)
+    send_waiting(ledger)
+    if team.keep_history and team.keep_history.seconds < math.inf:
+        prune(ledger, team.keep_history.seconds)
 
 
 @dataclass
@@ -57,6 +76,7 @@ class Reaper:
                 self._add(environment.id, "pending", str(error))
             except Exception as error:  # one broken environment must not shield the others
                 self._add(environment.id, "pending", f"{type(error).__name__}: {error}")
+        swept = len(self.entries)
         for cloud, scope in self.ledger.scopes():
             try:
                 self.sweep(registry.cloud(cloud, self.ledger.world).inventory(scope))
@@ -67,9 +87,23 @@ class Reaper:
         if not self.dry_run:
             with contextlib.suppress(LedgerError):  # what it kept from being done is listed
                 self.ledger.db.require_writable()
-                self.ledger.note_reaping()
+                self._report_sweep(swept)
+                conclude_pass(self.ledger)
             reserve.set_aside(self.ledger.world.root)
         return self
+
+    def _report_sweep(self, first: int) -> None:
+        """Notify, once a day, of what is pending from that entry on, which belongs to no run."""
+        today = self.ledger.db.now() // DAY
+        for entry in self.entries[first:]:
+            if entry.action == "pending":
+                title, occasion = (
+                    f"{entry.subject} may still be billing",
+                    f"{entry.subject} {today}",
+                )
+                notify(
+                    self.ledger, "cleanup_pending", occasion, entry.why, title=title, as_event=False
+                )
 
     def _report_lost(self, lost: Installation) -> None:
         world = self.ledger.world

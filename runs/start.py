@@ -15,7 +15,7 @@ from ..spec.models.parts import parts_of
 from ..spec.models.pipeline import RunSpec, is_kept
 from ..spec.models.schema import stored_spec
 from .guard import clean_up_if_due
-from .ledger import reserve
+from .ledger import pauses, reserve, team_budget
 from .ledger.heartbeat import new_holder
 from .ledger.lease import Lease, LeaseHeldError
 from .ledger.queries import Ledger, new_id, run_owner
@@ -191,6 +191,7 @@ def _succeed(giver: Run, spec: RunSpec, run_id: str, record: sql.Insert) -> Leas
             raise LeaseHeldError(f"{home.id} is being torn down.")
         connection.execute(record)
         connection.execute(runs.update().where(runs.c.id == giver.id).values(settled))
+        connection.execute(team_budget.release(giver.id))
         connection.execute(
             steps.update().where(steps.c.environment == home.id).values(run_id=run_id)
         )
@@ -265,6 +266,7 @@ def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
     inherited = environment.state == EnvironmentState.LIVE and (
         row.inherited or row.cleanup == Cleanup.KEPT
     )
+    run.lease.write(*pauses.ending(run.ledger, row))
     run.update(inherited=inherited, **_WORKING)
     run.lease.write(run.ledger.db.fact_update(run_owner(run.id), "results_lost", False))
 

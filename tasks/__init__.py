@@ -16,6 +16,7 @@ from ..runs import interrupts as _interrupts
 from ..runs.lifecycle.attempt import Attempt
 from ..runs.reporting.summary_types import Summary
 from . import databricks, gcp, gke, kubernetes, oci
+from ._support import log_filter as _log_filter
 from ._support.console import spool_console_logging as _spool_console_logging
 from ._support.errors import NotStartedError, RunFailedError
 from .cleanup import teardown
@@ -63,5 +64,6 @@ __all__ = [
 
 # Prefect logs a flow's start before any of the flow's code runs.
 _spool_console_logging()
+_log_filter.install()
 # Only the main thread can listen for signals, and a run may first be opened in another.
 _interrupts.install()

@@ -5,21 +5,21 @@ import contextlib
 from collections.abc import Generator, Iterator, Sequence
 from typing import NoReturn
 
+from prefect.exceptions import Pause, TerminationSignal
 from prefect.runtime import flow_run
 
-from ..infra.errors import CloudError
-from ..jobs.runner import CollectError, JobError, PreemptedError
 from ..runs import interrupts
 from ..runs.checkpoints import unfinished_with_checkpoint
-from ..runs.ledger import Ledger
+from ..runs.ledger import Ledger, pauses
+from ..runs.ledger.database import LedgerError
 from ..runs.ledger.lease import LeaseLostError
 from ..runs.ledger.records import GROUP_KINDS
 from ..runs.lifecycle.attempt import NOT_PICKLABLE, Attempt, MisuseError
-from ..runs.lifecycle.cleanup import CleanupPendingError
 from ..runs.lifecycle.monitor import RunMonitor
 from ..runs.lifecycle.provisioner import Provisioner
 from ..runs.lifecycle.run import Cancelled, Run
 from ..runs.reporting.journal import JournalWriter
+from ..runs.reporting.links import LinkRecorder
 from ..runs.reporting.summary import summarize
 from ..runs.reporting.summary_types import Summary
 from ..runs.start import FinishedError, Options
@@ -27,19 +27,21 @@ from ..spec.errors import SpecError
 from ..spec.models.pipeline import RunSpec, Spec
 from ..spec.models.schema import stored_spec
 from ._support import graph
-from ._support.artifacts import publish_plan, publish_summary
-from ._support.cancellation import cancelled_run
+from ._support.artifacts import publish_plan
+from ._support.cancellation import cancelled_run, mark_cancelled, raise_if_paused
 from ._support.console import shielded_console
 from ._support.errors import RunFailedError
+from ._support.follower import Follower
+from ._support.log_filter import REPORTED, managed_flow_runs
 from ._support.log_forwarder import LogForwarder
+from ._support.naming import name_flow_run
+from ._support.notifications import pass_on_waiting
 from ._support.opening import cancelled_here, choose_world, open_run
 from ._support.overrides import overridden, with_command
 from ._support.run_keys import claim_key
+from ._support.summary_artifact import expect_summary, publish_summary
 from ._support.task import as_tasks
 from .preflight import read_block
-
-# Errors of ebbtide's own tasks that the summary reports, and so `RunFailedError` stands for.
-_REPORTED = (CloudError, JobError, CollectError, PreemptedError, SpecError, CleanupPendingError)
 
 
 class ManagedRun:
@@ -154,6 +156,7 @@ def _hold(
 ) -> Generator[ManagedRun, None, BaseException | None]:
     """Yield to the user's block, then finalize. Returns the error that ended the block."""
     assert managed.monitor
+    follower = Follower(run)
     try:
         _attach(managed, run, key)
         yield managed
@@ -163,22 +166,30 @@ def _hold(
         # cancels no job: this is a crash, and the run waits to be resumed.
         raise
     except BaseException as error:
+        if isinstance(error, Pause) and run.is_active:
+            pauses.ask(run.ledger, run.id)
         # Also after a first Ctrl-C in mid-teardown. A second leaves it to the watchdog.
         managed.monitor.finalize(error)
         return error
     finally:
         managed.monitor.stop_monitoring()
+        follower.stop()
     return None
 
 
 def _conclude(managed: ManagedRun, error: BaseException | None) -> None:
     """Publish the summary, and raise what the flow is to see."""
     assert managed.held
+    publish_summary(managed.ledger, managed.id)
+    with contextlib.suppress(LedgerError):
+        pass_on_waiting(managed.ledger)
+    summary = managed.result()
+    if isinstance(error, TerminationSignal) and summary["outcome"] == "cancelled":
+        mark_cancelled(flow_run.get_id(), f"{managed.id} was cancelled.")
     if error and not isinstance(error, Exception | Cancelled):
         raise error
-    summary = managed.result()
-    publish_summary(summary)
-    own = managed.held.activity.raised(error) and isinstance(error, _REPORTED)
+    raise_if_paused()
+    own = managed.held.activity.raised(error) and isinstance(error, REPORTED)
     if isinstance(error, Exception) and (not own or summary["exit_code"] == 0):
         raise error
     if summary["exit_code"] == 130 or (isinstance(error, Cancelled) and summary["exit_code"] == 0):
@@ -194,7 +205,14 @@ def _attach(managed: ManagedRun, run: Run, key: str | None) -> None:
     run.read_block = read_block
     run.listeners.add(LogForwarder(run))
     run.listeners.add(JournalWriter(run.world, run.id))
+    run.listeners.add(LinkRecorder(run.ledger))
+    run.notifier.has_flow = True
     run.update(flow_run=flow_run.get_id(), key=run.row.key or key)
+    if flow_run_id := flow_run.get_id():
+        managed_flow_runs.add(flow_run_id)
+        expect_summary(run.ledger, run.id)
+        if key == flow_run_id:  # it is the flow's only run
+            name_flow_run(run.id)
     run.listeners.began(run.id, flow_run.get_flow_run_ui_url())
     if run.is_active:
         publish_plan(run)

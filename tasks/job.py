@@ -1,22 +1,31 @@
 """The tasks that take a training job from new machines to saved results."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from prefect import get_run_logger
+from prefect.exceptions import MissingContextError
 
 from ..jobs.runner import AttemptResult, JobError, PreemptedError
 from ..runs.lifecycle.attempt import Attempt, MisuseError
 from ..runs.lifecycle.commands import check_command
+from ..runs.reporting.logs import last_lines
 from ._support.task import run_task
+
+_LAST_LINES, _LONGEST_LINE = 10, 300
 
 
 class JobFailedError(JobError):
     """A command failed or was stopped by a limit, or a rollout was refused."""
 
-    def __init__(self, reason: str, exit_code: int | None = None) -> None:
+    def __init__(
+        self, reason: str, exit_code: int | None = None, last_lines: Sequence[str] = ()
+    ) -> None:
         super().__init__(reason, exit_code)
-        self.reason, self.exit_code = reason, exit_code
+        self.reason, self.exit_code, self.last_lines = reason, exit_code, list(last_lines)
 
     def __str__(self) -> str:
-        return self.reason
+        return "\n".join([self.reason, *self.last_lines])
 
 
 @run_task
@@ -47,7 +56,9 @@ def run_job(
         check_command(job.request, command, envs)
         job.connect()
         job.upload()
-        raise_unless_succeeded(job.execute(command, envs))
+        ending = job.execute(command, envs)
+        said = last_lines(job.world, job.run_id, _LAST_LINES) if ending.exit_code else []
+        raise_unless_succeeded(ending, [line[:_LONGEST_LINE] for line in said])
 
 
 @run_task
@@ -63,8 +74,11 @@ def collect(attempt: Attempt) -> None:
             raise_unless_succeeded(job.ending)
 
 
-def raise_unless_succeeded(ending: AttemptResult) -> None:
+def raise_unless_succeeded(ending: AttemptResult, said: Sequence[str] = ()) -> None:
     if ending.by == "preempted":
         raise PreemptedError(ending.reason)
     if not ending.succeeded:
-        raise JobFailedError(ending.reason or "The job failed.", ending.exit_code)
+        error = JobFailedError(ending.reason or "The job failed.", ending.exit_code, said)
+        with contextlib.suppress(MissingContextError):
+            get_run_logger().error("%s", error)
+        raise error

@@ -9,6 +9,7 @@ from ebbtide.simulator import transcript
 from ebbtide.tests.support import discovery, prefect_server
 from ebbtide.tests.support.cluster import cluster  # noqa: F401 (a fixture)
 from ebbtide.tests.support.lab import OFFLINE, Lab
+from ebbtide.tests.support.receiver import Receiver
 from ebbtide.tests.support.seaweed import Gate, Seaweed
 
 pytest.register_assert_rewrite("ebbtide.tests.support.contract")
@@ -118,3 +119,9 @@ def gate(seaweed):
     gate = Gate(seaweed.port)
     yield gate
     gate.close()
+
+
+@pytest.fixture
+def receiver():
+    with contextlib.closing(Receiver()) as made:
+        yield made

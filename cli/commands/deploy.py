@@ -1,5 +1,6 @@
-"""`start` and `deploy`."""
+"""`start`, `dashboard` and `deploy`."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -12,7 +13,7 @@ import typer
 
 from ...infra.local.terminal import drain, set_overflow_hint, shield_terminal
 from ...spec.errors import SpecError
-from ..options import Json, Overrides, Simulate, spec_path, world_of
+from ..options import Json, Overrides, Simulate, ledger_of, spec_path, world_of
 from ..output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -36,8 +37,14 @@ def start(
     ] = False,
     simulate: Simulate = False,
     as_json: Json = False,
+    page_address: Annotated[
+        str | None,
+        typer.Option(
+            "--dashboard", metavar="HOST:PORT", help="For the page; 127.0.0.1:4281 if free."
+        ),
+    ] = None,
 ) -> None:
-    """Serve the specs' deployments, the reaper and the alert receiver, until Ctrl-C.
+    """Serve the specs' deployments, the reaper, alerts and the overview page, until Ctrl-C.
 
     Example: ebbtide start nightly.yaml
     """
@@ -47,29 +54,74 @@ def start(
         raise SpecError("--alerts-only serves no spec. Register them with `ebbtide deploy`.")
     specs, world = _load(files or [], overrides), world_of(simulate)
     server = _connect(world)
-    from ...deployments import registration, serve, webhook
+    from ...deployments import listening, registration, serve, webhook
+    from ...deployments.overview import serving
+    from ...runs.ledger import Ledger
 
     token, token_file = webhook.read_token(world)
-    with webhook.listen(address) as listener:
+    with contextlib.ExitStack() as stack:
+        alerts = stack.enter_context(listening.listen(address, webhook.USUAL_PORT))
+        pages = listening.listen(page_address, serving.USUAL_PORT, "--dashboard")
+        page = stack.enter_context(serving.serving_page(Ledger(world), stack.enter_context(pages)))
         found = [] if alerts_only else registration.register(specs, world.simulated)
+        registration.link_overview(page.url, world.simulated)
         report = _describe(world, server, found)
-        report["alerts"] = webhook.url_of(listener)
+        report["overview"] = page.url
+        report["alerts"] = f"{listening.url_of(alerts)}/alerts"
         report["alert_token_file"] = token_file and str(token_file)
 
         def ready() -> None:
             _print(report, as_json=as_json)
             if not as_json:
                 token_hint = f"cat {token_file}" if token_file else webhook.TOKEN_VARIABLE
+                print(f"Billing: {page.url}  ({page.login_hint})")
                 print(f"Alerts:  {report['alerts']}  (token: {token_hint})")
                 print("Serving. Ctrl-C stops it" + ", and cancels its runs" * bool(found) + ".")
             if as_json:
                 _close_stdout()
 
-        with webhook.receiving(listener, token, world.simulated):
-            if alerts_only:
-                ready()
-                return _wait_for_signal()
-            serve.run_until_stopped(found, ready)
+        stack.enter_context(webhook.receiving(alerts, token, world.simulated))
+        if alerts_only:
+            ready()
+            return _wait_for_signal()
+        serve.run_until_stopped(found, ready)
+
+
+def dashboard(
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="On loopback; 4281 if it is free.")
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option("--listen", metavar="HOST:PORT", help="Another address.")
+    ] = None,
+    simulate: Simulate = False,
+    as_json: Json = False,
+) -> None:
+    """Serve the overview page of what is billing, and /metrics, until Ctrl-C.
+
+    Example: ebbtide dashboard
+    """
+    from ...deployments import listening
+    from ...deployments.overview import serving
+
+    if address and port is not None:
+        raise SpecError("--listen has a port of its own. Leave --port out.")
+    shield_terminal()
+    ledger = ledger_of(simulate)
+    given = (address, "--listen") if port is None else (str(port), "--port")
+    with (
+        listening.listen(given[0], serving.USUAL_PORT, given[1]) as listener,
+        serving.serving_page(ledger, listener) as page,
+    ):
+        if as_json:
+            file, simulated = page.password_file, ledger.world.simulated
+            print_json(
+                {"overview": page.url, "password_file": file and str(file), "simulated": simulated}
+            )
+            _close_stdout()
+        else:
+            print(f"{page.url}  ({page.login_hint})\nServing. Ctrl-C stops it.")
+        _wait_for_signal()
 
 
 def deploy(

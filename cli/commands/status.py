@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...spec.errors import SpecError, suggestion
-from ..options import Json, Simulate, complete_run, ledger_of, pair_of, seconds_of
+from ..options import Json, Simulate, complete_run, ledger_of, moment_of, pair_of, seconds_of
 from ..output import (
     billing_line,
-    cleanup_word,
     elapsed,
     local_time,
     print_csv,
@@ -48,7 +47,8 @@ def status(
         list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Only with this label.")
     ] = None,
     since: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Only started within this, such as 7d.")
+        str | None,
+        typer.Option(metavar="DURATION", help="Only started within this, such as 7d, or a date."),
     ] = None,
     simulate: Simulate = False,
     as_json: Json = False,
@@ -73,7 +73,7 @@ def status(
         user=user,
         outcomes=tuple(map(_outcome, outcomes or ())),
         labels=dict(pair_of(label, "--label") for label in labels or ()),
-        started_after=max(ledger.db.now() - seconds_of(since, "--since"), 0) if since else None,
+        started_after=moment_of(since, "--since", ledger.db.now()) if since else None,
         live=live,
     )
     filtered = wanted != RunFilter()
@@ -148,7 +148,7 @@ def _print_runs(found: "list[Summary]", *, simulated: bool) -> None:
 
 
 def _cells(run: "Summary", *, shows_rate: bool) -> dict[str, str | None]:
-    from ...runs.reporting.summary import dollars
+    from ...runs.reporting.summary import cleanup_word, dollars
 
     rate = run["usd_per_hour"]
     return {

@@ -2,18 +2,21 @@
 
 import contextlib
 import sys
+import time
 from collections.abc import Container
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ...infra.local.polling import poll_until
-from ..options import Json, RunName, Simulate, ledger_of
+from ..options import Json, RunName, Simulate, block_reader, ledger_of
 from ..output import print_summary
 
 if TYPE_CHECKING:
     from ...runs.ledger import Ledger
     from ...runs.ledger.records import RunRow
+
+_FETCH_SECONDS = 5
 
 Tail = Annotated[
     int | None,
@@ -79,15 +82,15 @@ def logs(
     """
     from ...runs.reporting.follow import OutputReader
     from ...runs.reporting.logs import log_files
-    from ...runs.reporting.summary import summarize
 
     ledger = ledger_of(simulate)
     row, out = ledger.find_run(name), sys.stdout.buffer
-    readers = dict[str, OutputReader]()
+    readers, fetch = dict[str, OutputReader](), _Fetcher(ledger)
 
     def print_new_output() -> bool:
         """Return whether no more output will come."""
-        last = not follow or summarize(ledger, row.id)["outcome"] != "running"
+        last = not follow or _has_ended(ledger, row)
+        fetch(row, at_once=last)
         skip = None if readers else tail
         for run in _unseen(ledger, row, readers):
             title = _title(ledger, row, run)
@@ -101,6 +104,40 @@ def logs(
         poll_until(print_new_output, every=0.3)
     if not any(file.path.stat().st_size for id in readers for file in log_files(ledger.world, id)):
         typer.echo(f"This worker holds no output of {row.id}.", err=True)
+
+
+class _Fetcher:
+    """Downloads what other workers have stored of a run's logs, every few seconds at most."""
+
+    def __init__(self, ledger: "Ledger") -> None:
+        self._ledger, self._due = ledger, 0.0
+        self._done = set[str]()
+
+    def __call__(self, shown: "RunRow", *, at_once: bool) -> None:
+        ledger = self._ledger
+        if not ledger.world.shares_ledger or (time.monotonic() < self._due and not at_once):
+            return
+        from ...jobs.storage import StorageError
+        from ...runs.ledger.states import Phase
+        from ...runs.remote_logs import update_logs
+
+        for run in _unseen(ledger, shown, self._done):
+            try:
+                update_logs(ledger, run, block_reader(ledger.world))
+            except StorageError as error:
+                typer.echo(f"Could not read the stored log of {run.id}: {error}", err=True)
+                self._done.add(run.id)
+            if run.phase == Phase.SETTLED:
+                self._done.add(run.id)
+        self._due = time.monotonic() + _FETCH_SECONDS
+
+
+def _has_ended(ledger: "Ledger", row: "RunRow") -> bool:
+    from ...runs.reporting.summary import summarize
+
+    summary = summarize(ledger, row.id)
+    # Another worker stores the end of its log while it tears down.
+    return not summary["active"] if ledger.world.shares_ledger else summary["outcome"] != "running"
 
 
 def _unseen(ledger: "Ledger", row: "RunRow", seen: Container[str]) -> "list[RunRow]":

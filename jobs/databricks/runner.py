@@ -16,7 +16,15 @@ from ...infra.local.polling import poll_until
 from ...spec.models.databricks import DatabricksResources
 from ...spec.models.train import TrainSpec
 from .. import results
-from ..runner import AttemptResult, CollectError, CommandStore, JobError, Runner, RunnerContext
+from ..runner import (
+    AttemptResult,
+    CollectError,
+    CommandStore,
+    JobError,
+    Runner,
+    RunnerContext,
+    describe_limit,
+)
 from ..storage import StorageError
 from ..supervisor.archive import ArchiveError
 from ..supervisor.masking import Masker
@@ -135,7 +143,7 @@ class DatabricksRunner(Runner):
         if (limit := self.context.limit()) is None:
             return 0
         end = limit.at + self._spec.stop_timeout.seconds + _MARGIN
-        if limit.name == "max_cost":  # which moves back if the cluster shrinks
+        if limit.name != "max_duration":  # it moves back if the cluster shrinks
             end = max(end, self.context.request.deadline or end)
         return math.ceil(min(max(end - time.time(), 1), _LONGEST_TIMEOUT))
 
@@ -236,8 +244,7 @@ class DatabricksRunner(Runner):
         if ending.by != "limit":
             return ending
         name = self._store.get("limit") or "max_duration"
-        value = self._spec.max_duration if name == "max_duration" else f"${self._spec.max_cost:g}"
-        return AttemptResult("limit", f"{name} ({value}) was reached", ending.exit_code)
+        return AttemptResult("limit", describe_limit(name, self._spec), ending.exit_code)
 
     def _databricks_error(self, run: Run) -> str:
         """Returns and logs Databricks' own error for a job that left no result."""

@@ -6,20 +6,19 @@ the limit, whichever of their workers die.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
 import sqlalchemy as sql
 
 from . import cost
+from .database import Read
 from .queries import Ledger, select_descendants
 from .records import RunRow
 from .schema import charges, reservations, runs
 from .states import Phase
 
-_Read = Callable[[sql.Executable], Sequence[sql.Row[Any]]]
 _ROUNDING = 1e-9
 
 
@@ -50,7 +49,7 @@ class Balance:
         )
 
 
-def balances(ledger: Ledger, groups: Sequence[RunRow], read: _Read | None = None) -> list[Balance]:
+def balances(ledger: Ledger, groups: Sequence[RunRow], read: Read | None = None) -> list[Balance]:
     """The balance of each of these groups that has a `max_cost`."""
     limited = [group for group in groups if group.spec["max_cost"] is not None]
     return [_balance(ledger, group, read or ledger.db.rows) for group in limited]
@@ -80,7 +79,7 @@ def admit(
         ahead = min(max(_share(unspent, width), needed), max(most - spent, 0))
         if min(each.free_for(key, expected) for each in found) < ahead - _ROUNDING:
             return Admission.HELD_BY_OTHERS
-        _raise_to(ledger, connection, groups[0].id, key, spent + ahead)
+        raise_to(ledger, connection, groups[0].id, key, spent + ahead)
         return Admission.GRANTED
 
     if all(group.spec["max_cost"] is None for group in groups):
@@ -109,7 +108,7 @@ def top_up(ledger: Ledger, member: RunRow, least_seconds: float) -> None:
     def take(connection: sql.Connection) -> None:
         spent, found = _read_in_turn(ledger, connection, groups, key)
         if (usd := target(found, spent)) is not None:
-            _raise_to(ledger, connection, groups[0].id, key, usd)
+            raise_to(ledger, connection, groups[0].id, key, usd)
 
     if target(seen, cost.spent(own, ledger.db.now()) or 0) is not None:
         ledger.db.transact(take)
@@ -153,7 +152,7 @@ def _share(unspent: float, width: int) -> float:
     return unspent if width == 1 else unspent / (2 * width)
 
 
-def _balance(ledger: Ledger, group: RunRow, read: _Read) -> Balance:
+def _balance(ledger: Ledger, group: RunRow, read: Read) -> Balance:
     parent = reservations.c.parent
     within = (parent == group.id) | parent.in_(select_descendants(group.id))
     reserved = {row.key: row.usd for row in read(reservations.select().where(within))}
@@ -192,9 +191,8 @@ def _read_in_turn(
     return spent, balances(ledger, groups, lambda query: connection.execute(query).all())
 
 
-def _raise_to(
-    ledger: Ledger, connection: sql.Connection, parent: str, key: str, usd: float
-) -> None:
+def raise_to(ledger: Ledger, connection: sql.Connection, parent: str, key: str, usd: float) -> None:
+    """Make the reservation that large, unless it is larger."""
     insert = ledger.db.insert(reservations).values(key=key, parent=parent, usd=usd)
     connection.execute(
         insert.on_conflict_do_update(

@@ -5,7 +5,7 @@ import functools
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
 
 T = TypeVar("T")
+Read = Callable[[sql.Executable], Sequence[sql.Row[Any]]]
+"""Runs a query, within a transaction or outside any."""
 
 OUTAGE_SECONDS = 120
 """How long a read or a write waits for a full disk, or for a server that is away."""

@@ -130,6 +130,11 @@ class Ledger:
         query = runs.select().where(*where).order_by(runs.c.created_at.desc()).limit(limit)
         return self._all(RunRow, query)
 
+    def newest_outermost(self, limit: int) -> list[RunRow]:
+        """The newest runs that are in no group."""
+        # As an expression, so that the index of `created_at` is used and not that of `parent`.
+        return self.runs(sql.func.coalesce(runs.c.parent, "") == "", limit=limit)
+
     def find_run(self, id_or_name: str) -> RunRow:
         found = self.runs(runs.c.id == id_or_name) or self.runs(runs.c.name == id_or_name, limit=1)
         if not found:

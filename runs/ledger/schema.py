@@ -191,7 +191,8 @@ network_users = Table(
 reservations = Table(
     "reservations",
     metadata,
-    # The key of a group's member, whose run is recorded only after it has reserved.
+    # The key of a group's member, whose run is recorded only after it has reserved. Under the
+    # parent `budgets` it names a run, and holds a part of the team's budgets.
     Column("key", String, primary_key=True),
     Column("parent", String, nullable=False, index=True),
     # What the member may have spent in all, over its attempts.

@@ -11,9 +11,9 @@ from ...jobs.workdir.packaging import PACKED_WORKDIR
 from ..environment import networks
 from ..environment.scaling import apply_floor, floor_lock, has_demands
 from ..environment.teardown import tear_down, unconfirmed_creates
-from ..ledger import budget
+from ..ledger import budget, team_budget
 from ..ledger.locks import locked
-from ..ledger.records import StepRow
+from ..ledger.records import RunRow, StepRow
 from ..ledger.schema import demands, runs
 from ..ledger.states import Cleanup, EnvironmentState, Outcome, Phase, StepState
 from . import limits, outcomes, power, retention
@@ -34,8 +34,16 @@ class CleanupPendingError(Exception):
 
 
 def clean_up(run: Run) -> None:
-    # Policy is read from the stored fields, since a newer ebbtide's spec may not open here.
     row = run.row
+    _dispose(run, row)
+    # After the teardown, so that the cost is whole.
+    if row.phase == Phase.CLEANING_UP and row.outcome != Outcome.CANCELLED:
+        event = "succeeded" if row.outcome == Outcome.SUCCEEDED else "failed"
+        run.listeners.event(event, {"reason": row.reason})
+
+
+def _dispose(run: Run, row: RunRow) -> None:
+    # Policy is read from the stored fields, since a newer ebbtide's spec may not open here.
     (run.world.root / "runs" / run.id / PACKED_WORKDIR).unlink(missing_ok=True)
     if attempt := run.open_attempt:
         if not attempt.ended_by:
@@ -139,4 +147,5 @@ def _tear_down(run: Run, title: str, rows: Sequence[StepRow], *, whole: bool) ->
 
 
 def _settle(run: Run, cleanup: Cleanup) -> None:
+    run.lease.write(team_budget.release(run.id))
     run.update(phase=Phase.SETTLED, cleanup=cleanup, standing=[])

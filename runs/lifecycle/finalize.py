@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from ...infra.errors import CloudError, InvalidError, TransientError
 from ...jobs.runner import AttemptResult, CollectError, JobError, PreemptedError
+from ..ledger import pauses
 from ..ledger.queries import run_owner
 from ..ledger.records import GROUP_KINDS
 from ..ledger.states import EnvironmentState, Outcome, Phase
@@ -88,6 +89,8 @@ def _finish(
             lost = error
     complete = bool(job and job.is_complete)
     outcome = outcomes.decide(run.row.kind, job and job.ending, complete, outcome)
+    if outcome == outcomes.CANCELLED and pauses.is_paused(run.ledger, run.row):
+        outcome = outcomes.PAUSED
     if lost:
         outcome = outcomes.without_results(outcome, lost)
         _note_lost_results(run)

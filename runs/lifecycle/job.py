@@ -259,6 +259,9 @@ class Job:
         pool = self.cloud.floor_range(self.request) and isinstance(self.cloud, MachineCloud)
         several = isinstance(spec, TrainSpec) and (spec.num_nodes > 1 or pool)
 
+        if isinstance(spec, TrainSpec):
+            self.run.share_logs(spec)
+
         def show(data: bytes) -> None:
             self.run.listeners.output(node if several else None, data)
 

@@ -1,16 +1,17 @@
-"""When `max_duration` and `max_cost` end a run, and when the cloud should end its machines."""
+"""When a limit or a budget ends a run, and when the cloud should end its machines."""
 
 import contextlib
 import math
 import time
 
 from ...infra.request import DEADLINE_MARGIN
-from ...jobs.runner import Limit
+from ...jobs.runner import Limit, LimitName
 from ...spec.models.serve import ServeSpec
 from ...spec.models.train import TrainSpec
 from ..ledger import Ledger, budget, cost
 from ..ledger.database import LedgerError
 from ..ledger.states import Phase
+from . import budgets
 
 HANDOVER_SECONDS = 2 * 3600
 """How much later the deadline of a machine is, if it may be handed from run to run."""
@@ -26,20 +27,26 @@ def first_limit(
     ever be, since their deadline cannot be moved.
     """
     now, row = ledger.db.now(), ledger.run(run_id)
-    left = {"max_duration": (row.first_machine_at or now) + spec.max_duration.seconds - now}
-    left["max_cost"] = seconds_of_budget(ledger, run_id, spec.max_cost, hourly)
+    left: dict[LimitName, float] = {
+        "max_duration": (row.first_machine_at or now) + spec.max_duration.seconds - now,
+        "max_cost": seconds_of_budget(ledger, run_id, spec.max_cost, hourly),
+    }
     if hourly is None:
         left["max_cost"] = min(left["max_cost"], budget.seconds_reserved(ledger, row))
-    name = "max_cost" if left["max_cost"] < left["max_duration"] else "max_duration"
+        left["budget"] = budgets.seconds_left(ledger, row)
+    name = min(left, key=lambda each: left[each])
     return Limit(name, time.time() + left[name]) if left[name] < math.inf else None
 
 
 def renewed_limit(ledger: Ledger, run_id: str, spec: TrainSpec | ServeSpec) -> Limit | None:
-    """As `first_limit`, once a member has reserved more of its group's budget if it needs to."""
+    """As `first_limit`, once the run has reserved more of its budgets if it needs to."""
     row = ledger.run(run_id)
-    if row.parent and row.phase == Phase.WORKING:
-        with contextlib.suppress(LedgerError):  # what it holds stays its own
+    with contextlib.suppress(LedgerError):  # what it holds stays its own
+        if row.parent and row.phase == Phase.WORKING:
             budget.top_up(ledger, row, _LEAST_RESERVED_POLLS * ledger.world.poll)
+        if budgets.covering(row) and row.phase == Phase.WORKING:
+            hourly = cost.hourly_rate(ledger.charges([run_id]))
+            budgets.renew(ledger, row, hourly, first_limit(ledger, run_id, spec, hourly))
     return first_limit(ledger, run_id, spec)
 
 
@@ -63,8 +70,3 @@ def seconds_of_budget(
 def deadline(limit: Limit | None, spec: TrainSpec | ServeSpec) -> float | None:
     stopping = spec.stop_timeout.seconds if isinstance(spec, TrainSpec) else 0
     return limit and math.ceil(limit.at + stopping + spec.grace.seconds + DEADLINE_MARGIN)
-
-
-def describe(limit: Limit, spec: TrainSpec | ServeSpec) -> str:
-    value = spec.max_duration if limit.name == "max_duration" else f"${spec.max_cost:g}"
-    return f"{limit.name} ({value}) was reached"

@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 
-from ...jobs.runner import JobError
+from ...jobs.runner import JobError, describe_limit
 from ...spec.models.serve import ServeSpec
 from ...spec.models.train import TrainSpec
 from ..ledger.heartbeat import Heartbeat
@@ -69,5 +69,5 @@ class RunMonitor:
             return None
         limit = limits.renewed_limit(run.ledger, run.id, run.spec)
         if limit and limit.at <= time.time():
-            return JobError(limits.describe(limit, run.spec))
+            return JobError(describe_limit(limit.name, run.spec))
         return None

@@ -18,6 +18,7 @@ class RunOutcome:
 
 
 CANCELLED = RunOutcome(Outcome.CANCELLED, "It was cancelled.")
+PAUSED = RunOutcome(Outcome.CANCELLED, "It was paused in Prefect.")
 ABANDONED = RunOutcome(Outcome.INTERRUPTED, "Its flow died, and nothing resumed it within grace.")
 NO_JOB = RunOutcome(
     Outcome.FAILED, "No job ran: the flow left the run's block before one had ended.", "job"

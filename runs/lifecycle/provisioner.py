@@ -8,7 +8,7 @@ from ...infra.cloud import Cloud
 from ...infra.errors import CapacityError, TransientError
 from ...infra.inventory import ownership
 from ...infra.request import DEADLINE_MARGIN, Candidate, LaunchRequest, Resources
-from ...jobs.runner import JobError
+from ...jobs.runner import JobError, describe_limit
 from ...spec.catalog import Offer
 from ...spec.models.pipeline import is_kept
 from ...spec.models.serve import ServeSpec
@@ -18,7 +18,7 @@ from ..environment.scaling import with_floor
 from ..ledger.records import AttemptRow
 from ..ledger.schema import attempts
 from ..retries import retrying
-from . import limits, power
+from . import budgets, limits, power
 from .attempt import Attempt, abandon
 from .failover import CandidateIterator
 from .replacement import refuse_replacement
@@ -136,7 +136,8 @@ class Provisioner:
         hourly = (candidate.offer.usd_hour or 0) * nodes
         limit = limits.first_limit(run.ledger, run.id, spec, hourly)
         if limit and limit.at <= time.time():
-            raise JobError(limits.describe(limit, spec))
+            raise JobError(describe_limit(limit.name, spec))
+        budgets.admit(run, None if candidate.offer.usd_hour is None else hourly, limit)
         environment, deadline = run.environment, limits.deadline(limit, spec)
         ours = ownership(run.ledger.installation, environment.id, self._expiry())
         request = LaunchRequest(

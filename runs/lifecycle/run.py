@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ...infra.cloud import Cloud
 from ...infra.request import LaunchRequest
 from ...jobs.runner import CheckpointSource
+from ...jobs.supervisor.locations import Location
 from ...spec.loading.env_files import job_variables
 from ...spec.models.pipeline import RunSpec
 from ...spec.models.schema import stored_spec
@@ -22,6 +23,8 @@ from ..ledger.records import AttemptRow, EnvironmentRow, RunRow
 from ..ledger.schema import attempts, environments, runs
 from ..ledger.states import Phase, check_transitions
 from ..reporting.listeners import Listeners
+from ..reporting.notifications import Notifier
+from ..reporting.shared_logs import LogSharer, shared_place
 from ..reporting.warnings import WarningRecorder
 from ..retries import Executor, delay, last_try, retrying
 from .activity import Activity
@@ -46,6 +49,8 @@ class Run:
         self.steps = StepStore(ledger, lease.environment_id, lease)
         self.listeners = Listeners()
         self.listeners.add(WarningRecorder(ledger, run_id))
+        self.notifier = Notifier(ledger, run_id)
+        self.listeners.add(self.notifier)
         self.executor: Executor = lambda _, work: retrying(self.world, work)
         self.read_block: BlockReader | None = None
         self.on_release: Callable[[bool], None] = lambda _: None
@@ -56,7 +61,7 @@ class Run:
         """The job of the latest attempt that this process has seen."""
         self.activity = Activity()
         self._timings = threading.Lock()
-        self._released = False
+        self._released = self._shares_logs = False
         self._secrets: dict[str, str] | None = None
         self._envs: dict[str, str] | None = None
         self.finalizing = False
@@ -88,6 +93,16 @@ class Run:
     def seed(self) -> CheckpointSource | None:
         earlier = self.row.options.get("from_run")
         return earlier and CheckpointSource(earlier, self.ledger.run(earlier).spec.get("storage"))
+
+    def share_logs(self, spec: TrainSpec) -> None:
+        """From now on, copy the job's logs to its `storage`, if another worker may read them."""
+        if spec.storage and self.world.shares_ledger and not self._shares_logs:
+            self._shares_logs = True
+
+            def place() -> Location:
+                return shared_place(self.world, spec, self.id, self.secrets())
+
+            self.listeners.add(LogSharer(self.world, self.id, place, self.listeners.warn))
 
     def cloud(self, name: str) -> Cloud[Any]:
         return registry.cloud(name, self.world)

@@ -108,13 +108,30 @@ def as_shown(line: bytes) -> str:
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|\x00", "", text)
 
 
+def log_folder(world: World, run_id: str) -> Path:
+    return world.root / "runs" / run_id / "logs"
+
+
+def is_log_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def last_lines(world: World, run_id: str, count: int) -> list[str]:
+    """The end of the last command's log. Several nodes each give fewer lines, led by their rank."""
+    files = log_files(world, run_id)
+    last = [f for f in files if (f.attempt, f.command) == (files[-1].attempt, files[-1].command)]
+    if len(last) == 1:
+        return last[0].last_lines(count)
+    return [f"[rank {f.node}] {line}" for f in last for line in f.last_lines(count * 2 // 5)]
+
+
 def log_path(world: World, run_id: str, attempt: int, node: int, command: int = 1) -> Path:
     later = f".command-{command}" if command > 1 else ""
-    return world.root / "runs" / run_id / "logs" / f"attempt-{attempt}{later}.node-{node}.log"
+    return log_folder(world, run_id) / f"attempt-{attempt}{later}.node-{node}.log"
 
 
 def log_files(world: World, run_id: str) -> list[LogFile]:
-    paths = (world.root / "runs" / run_id / "logs").glob("*.log")
+    paths = log_folder(world, run_id).glob("*.log")
     named = ((_NAME.fullmatch(path.name), path) for path in paths)
     return sorted(
         LogFile(int(name[1]), int(name[2] or 1), int(name[3]), path) for name, path in named if name

@@ -1,5 +1,7 @@
 """Reads `config.yaml`, which holds what a team's specs share."""
 
+import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from ..catalog import choices
 from ..errors import Fault, Finding, SpecError, suggestion
 from ..models.base import Model, listed
 from ..models.gcp import region_of
+from ..models.team import Team
 from ..models.train import TrainResources
 from ..text import read_text
 from .document import Document
@@ -32,12 +35,14 @@ _GROUPS = (
     {"use_spot", "flex_start", "reservation"},
 )
 _EXAMPLE = "clouds: {gcp: {project: my-project}}"
+_last_valid: dict[Path, Team] = {}
 
 
 @dataclass(frozen=True)
 class Config:
     path: Path
     clouds: dict[str, Entry] = field(default_factory=dict)
+    team: Team = field(default_factory=Team.model_construct)
 
     @property
     def machine_clouds(self) -> list[str]:
@@ -64,7 +69,20 @@ def read_config() -> Config:
     path = settings.config_file()
     if not path.exists() and not os.environ.get("EBBTIDE_CONFIG"):
         return Config(path)
-    parsed = parse(read_text(path, limit_mb=1), str(path))
+    return _parse_config(path, read_text(path, limit_mb=1))
+
+
+def current_team() -> Team:
+    """For work under way, which a slip in an edit must not disturb: the last valid settings."""
+    path = settings.config_file()
+    with contextlib.suppress(SpecError):
+        _last_valid[path] = read_config().team
+    return _last_valid.get(path) or Team.model_construct()
+
+
+@functools.lru_cache(maxsize=1)
+def _parse_config(path: Path, text: str) -> Config:
+    parsed = parse(text, str(path))
     if not isinstance(parsed.data, dict | None):
         raise SpecError(Fault(f"this is no config. Write it like {_EXAMPLE}.", str(path)))
     document = Document(parsed.data or {})
@@ -72,13 +90,23 @@ def read_config() -> Config:
     if faults := [*parsed.faults, *map(document.locate, _findings(document.data))]:
         raise SpecError(faults)
     clouds = (document.data.get("clouds") or {}).items()
-    return Config(path, {name.lower(): _anchored(each or {}, path.parent) for name, each in clouds})
+    entries = {name.lower(): _anchored(each or {}, path.parent) for name, each in clouds}
+    return Config(path, entries, _team(document.data))
+
+
+def _team(data: dict[str, Any]) -> Team:
+    return Team.model_validate({key: data[key] for key in Team.model_fields if key in data})
 
 
 def _findings(data: dict[str, Any]) -> Iterator[Finding]:
-    for key in data.keys() - {"clouds"}:
-        fix = " It belongs under clouds." if key in _MODELS else suggestion(key, ["clouds"])
+    known = ["clouds", *Team.model_fields]
+    for key in data.keys() - known:
+        fix = " It belongs under clouds." if key in _MODELS else suggestion(key, known)
         yield Finding((key,), f"unknown key.{fix or f' Write the file like {_EXAMPLE}.'}")
+    try:
+        _team(data)
+    except ValidationError as failure:
+        yield from (explain(error, Team) for error in failure.errors(include_url=False))
     if not isinstance(clouds := data.get("clouds") or {}, dict):
         yield Finding(("clouds",), f"this is not a mapping. Write it like {_EXAMPLE}.")
         return

@@ -15,5 +15,5 @@ def is_auto_resumed() -> bool:
         return False
     states = get_client(sync_client=True).read_flow_run_states(context.flow_run.id)
     newest_first = sorted(states, key=lambda state: state.timestamp, reverse=True)
-    this_try = takewhile(lambda state: not state.is_final(), newest_first)
+    this_try = takewhile(lambda state: not (state.is_final() or state.is_paused()), newest_first)
     return any(state.name == REVIVED for state in this_try)

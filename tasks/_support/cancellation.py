@@ -1,5 +1,6 @@
 """Makes a flow whose run was cancelled end as Cancelled, where Prefect would call it Failed."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -20,6 +21,22 @@ def cancelled_run(message: str) -> CancelledRun:
     if context and context.flow and _mark_cancelled not in context.flow.on_failure_hooks:
         context.flow.on_failure_hooks = [_mark_cancelled, *context.flow.on_failure_hooks]
     return CancelledRun(message)
+
+
+def mark_cancelled(flow_run_id: str | None, message: str) -> None:
+    """For a flow that a signal has ended, which Prefect would call a crash."""
+    context, state = FlowRunContext.get(), Cancelled(message=message)
+    if context and context.flow_run:
+        context.flow_run.state = state
+    with contextlib.suppress(Exception):  # a server that is down changes nothing about the run
+        if flow_run_id:
+            get_client(sync_client=True).set_flow_run_state(flow_run_id, state, force=True)
+
+
+def raise_if_paused() -> None:
+    """Leave a flow run that a person has paused in that state, for Resume."""
+    if context := FlowRunContext.get():
+        context.flow_run_suspension_request.raise_if_requested()
 
 
 def _mark_cancelled(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:

@@ -15,6 +15,7 @@ from prefect.logging.loggers import flow_run_logger, get_logger
 from ...runs.lifecycle.run import Run
 from ...runs.reporting.listeners import Listener
 from ...runs.reporting.logs import Lines, as_shown, marked
+from .notifications import resource
 
 FIRST_LINES = 2000
 LINES_PER_SECOND = 1
@@ -37,11 +38,7 @@ def flow_logger() -> logging.Logger | logging.LoggerAdapter[logging.Logger]:
 class LogForwarder(Listener):
     def __init__(self, run: Run) -> None:
         self._logger = flow_logger()
-        self._resource = {
-            "prefect.resource.id": f"ebbtide.{'simulated.' * run.world.simulated}run.{run.id}",
-            "prefect.resource.name": run.spec.name,
-            "ebbtide.simulated": str(run.world.simulated).lower(),
-        }
+        self._resource = resource(run.world, run.id, run.spec.name)
         self._run_id = run.id
         self._lock = threading.Lock()
         self._lines: dict[int | None, Lines] = defaultdict(Lines)

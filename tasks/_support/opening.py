@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from ...infra.world import World, open_world
 from ...runs import start
-from ...runs.ledger import Ledger
+from ...runs.ledger import Ledger, pauses
 from ...runs.ledger.database import LedgerError
 from ...runs.ledger.heartbeat import LEASE_SECONDS
 from ...runs.ledger.lease import LeaseHeldError
+from ...runs.ledger.schema import runs
 from ...runs.lifecycle.run import Run
 from ...runs.reporting.warnings import WarningRecorder
 from ...runs.start import Options
@@ -28,6 +29,12 @@ cancelled_here: set[str] = set()
 
 def choose_world(simulate: bool) -> World:
     return open_world(simulate or settings.simulate_by_default())
+
+
+def spec_name(ledger: Ledger, given: str) -> str:
+    """Take the name of a simulated deployment, as the UI lists it, for that of its spec."""
+    is_known = ledger.runs((runs.c.name == given) | (runs.c.id == given), limit=1)
+    return given if is_known or not ledger.world.simulated else given.removesuffix("-sim")
 
 
 def open_run(
@@ -71,13 +78,14 @@ def handing_over(run: Run) -> Iterator[None]:
 
 
 def resume_when_free(world: World, run_id: str) -> Run:
-    """Resume the run, waiting out the lease of a worker that died on another host."""
+    """Resume the run, waiting out a pause's teardown, or the lease of a worker that died."""
+    ledger = Ledger(world)
     give_up = time.monotonic() + LEASE_SECONDS + 10
     automatic = run_id in cancelled_here or is_auto_resumed()
     while True:
         try:
             return start.resume(world, run_id, automatic=automatic)
         except LeaseHeldError:
-            if time.monotonic() > give_up:
+            if time.monotonic() > give_up and not pauses.is_paused(ledger, ledger.run(run_id)):
                 raise
             time.sleep(2)

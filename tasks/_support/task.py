@@ -8,6 +8,7 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
+from prefect.exceptions import Pause
 
 from ...infra.world import World
 from ...runs import retries
@@ -58,13 +59,19 @@ def as_tasks(world: World, after: object = None) -> retries.Executor:
     """Make each piece of work that has no public task a task of its own, named by its title."""
 
     def perform(title: str, work: Callable[[], T], /) -> T:
+        done: list[T] = []
+
         def step(after: object) -> T:
             graph.note_task(after)
             if retry := _retry_without_delay():
                 retries.back_off(world, retry)
-            return work()
+            done.append(work())
+            return done[-1]
 
-        return plain_task(step, title)(after)
+        try:
+            return plain_task(step, title)(after)
+        except Pause:  # a paused flow run starts no task, and its machines must still go
+            return done[-1] if done else retries.retrying(world, work)
 
     return perform
 

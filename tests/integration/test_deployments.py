@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import signal
+import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -72,7 +73,15 @@ def test_start_says_what_it_serves_and_the_reaper_runs(lab):
     assert f"{lab.facts['ui']}/api" == lab.server.env["PREFECT_API_URL"]
     assert Path(lab.facts["password_file"]).read_text() == lab.server.env["PREFECT_API_AUTH_STRING"]
 
-    lab.server.until_ended(lab.server.runs("reap/all-sim")[0]["id"], "Completed")
+    lab.server.until_ended(first := lab.server.runs("reap/all-sim")[0]["id"], "Completed")
+    assert "nothing-to-do" in lab.server.ask("GET", f"/flow_runs/{first}")["tags"]
+    with contextlib.closing(sqlite3.connect(lab.home / "prefect/prefect.db", 60)) as db, db:
+        db.execute(
+            "update flow_run set start_time = '2020-01-01 00:00:00.000000' where id = ?", [first]
+        )
+    lab.server.until_ended(lab.server.run("reap/all-sim"), "Completed")
+    assert first not in [each["id"] for each in lab.server.runs("reap/all-sim")]
+    assert lab.facts["overview"] in lab.server.ask("GET", "/artifacts/overview-sim/latest")["data"]
     checks = {c["subject"]: c for c in lab.ebbtide("doctor", lab.specs[2], "--json").json["checks"]}
     assert checks["reaper"]["status"] == "ok"
     assert not (lab.home / "real").exists()
@@ -195,7 +204,7 @@ def test_the_receiver_refuses_clearly_and_its_token_opens_nothing_else(lab):
 
 
 def test_in_a_burst_the_highest_demand_wins_and_few_processes_start(lab):
-    lab.server.until_ended(lab.server.run("train/actors-sim"), "Completed")
+    lab.server.until_ended(kept := lab.server.run("train/actors-sim"), "Completed")
     before = len(lab.floor_changes())
     floors = [None, 3, "4"] * 9 + [None, 3, 5]
     with ThreadPoolExecutor(5) as pool:
@@ -213,8 +222,20 @@ def test_in_a_burst_the_highest_demand_wins_and_few_processes_start(lab):
     assert lab.floor() == 5
     assert 1 <= len(lab.floor_changes()) - before <= 4
 
+    lab.server.until_ended(
+        over := lab.server.run("scale/by_name-sim", name="actors-sim", min=50), "Completed"
+    )
+    assert lab.server.ask("GET", f"/flow_runs/{over}")["name"] == "actors to its max, 8"
+
+    def summary():
+        found = lab.server.ask("GET", "/artifacts/actors-summary/latest")
+        assert found["flow_run_id"] == kept
+        return found["description"]
+
+    assert "cleanup kept" in summary()
     lab.server.until_ended(lab.server.run("teardown/by_name-sim", run="actors"), "Completed")
     assert lab.left() == []
+    assert "cleanup clean" in summary()
 
 
 def test_an_event_starts_a_sweep_and_prefects_cancel_ends_every_trial(lab):
@@ -252,8 +273,12 @@ def check_ctrl_c_cancels_for_good_and_starting_again_changes_nothing(lab):
     until(lambda: lab.status(run["id"])["cleanup"] == "clean", "the teardown", every=1)
     assert (lab.status(run["id"])["outcome"], lab.left()) == ("cancelled", [])
 
+    greet = lab.server.deployment("train/greet-sim")
+    edited = greet["parameters"] | {"overrides": ["envs.GREETING=edited"]}
+    lab.server.ask("PATCH", f"/deployments/{greet['id']}", {"parameters": edited})
     lab.serve(*lab.specs)
-    assert {each["change"] for each in lab.facts["deployments"]} == {"unchanged"}
+    changed = [each["name"] for each in lab.facts["deployments"] if each["change"] != "unchanged"]
+    assert changed == ["train/greet-sim"]
     assert definitions() == before
     assert lab.server.state(flow_run)["type"] in ("CANCELLED", "CRASHED")
     assert "AwaitingResume" not in lab.server.history(flow_run)

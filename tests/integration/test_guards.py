@@ -9,6 +9,7 @@ import pytest
 from ebbtide.infra.local.processes import is_alive
 from ebbtide.tests.chaos.trials import Trial, draw, run_trial
 from ebbtide.tests.support.clouds import traces
+from ebbtide.tests.support.deployed import Server
 from ebbtide.tests.support.gated import GatedJob
 from ebbtide.tests.support.lab import Lab, until
 
@@ -159,3 +160,18 @@ BESIDE_ANOTHER = Trial("gcp-shared", ("create", "network:Network"), "KILL with P
 @pytest.mark.parametrize("trial", [*draw(2026, 6, ALONE), BESIDE_ANOTHER], ids=str)
 def test_a_sample_of_the_chaos_trials(lab, trial):
     assert run_trial(lab, trial)["outcome"] in ("succeeded", "cancelled", "interrupted")
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "SIGTERM", "Prefect's Cancel"])
+def test_a_run_from_the_terminal_ends_as_cancelled_in_prefect_with_a_summary(lab, prefect_env, how):
+    server, run = Server(prefect_env), lab.start("run", GatedJob(lab).spec, "--json")
+    run.until_printed("waiting")
+    if how == "Prefect's Cancel":
+        server.set_state(lab.status("job")["flow_run"], "CANCELLING", "Cancelling")
+    else:
+        run.signal(signal.SIGINT if how == "Ctrl-C" else signal.SIGTERM)
+    flow_run = run.wait(130).json["flow_run"]
+    assert (server.state(flow_run)["name"], traces(lab)) == ("Cancelled", [])
+    ours = {"flow_runs": {"id": {"any_": [flow_run]}}}
+    cards = [found["description"] for found in server.ask("POST", "/artifacts/filter", ours)]
+    assert sum("cancelled (simulated), cleanup clean" in card for card in cards) == 1

@@ -1,4 +1,4 @@
-"""Workers that race for a group's budget, spend what they hold, and sometimes die."""
+"""Workers that race for a budget, spend what they hold, and sometimes die."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import sqlalchemy as sql
 
 from ebbtide.runs import start
-from ebbtide.runs.ledger import budget, cost
+from ebbtide.runs.ledger import budget, cost, team_budget
 from ebbtide.runs.ledger.schema import charges, reservations
+from ebbtide.runs.ledger.spend import DAY
+from ebbtide.runs.ledger.team_budget import Demand
 from ebbtide.spec import from_dict
 from ebbtide.spec.models.group import GroupSpec
+from ebbtide.spec.models.team import Budget
 
 JOB = from_dict({"name": "trial", "run": "true", "resources": {"cloud": "gcp", "project": "lab"}})
 WORKERS = 6
@@ -67,3 +70,43 @@ def check_that_a_race_stays_within_each_budget(ledger, seed):
     for group in (outer, inner):
         assert spent(ledger, *ledger.descendant_ids(group.id)) <= group.spec["max_cost"] + 1e-6
     assert spent(ledger, *ledger.descendant_ids(outer.id)) > 0
+
+
+def check_that_a_race_stays_within_a_teams_budgets(ledger, seed):
+    chance, team = random.Random(seed), {"race": str(seed)}
+    budgets = [
+        Budget(usd=chance.uniform(10, 100), per="month", labels=team),
+        Budget(usd=chance.uniform(5, 50), per="day", labels=team | {"inner": "yes"}),
+    ]
+    seeds, today = [chance.random() for _ in range(WORKERS)], ledger.db.now() // DAY * DAY
+
+    def use(row, share):
+        (balance,) = team_budget.balances(ledger, budgets[:1])
+        second = {"started_at": today, "ended_at": today + 1, "machines": 1}
+        hourly = balance.held[row.id] * share * 3600
+        values = {"run_id": row.id, "usd_hour": hourly, "step": "step", "cloud": "gcp"}
+        ledger.db.write(charges.insert().values(**values, **second))
+
+    def work(worker):
+        own, dead = random.Random(seeds[worker]), []
+        for _ in range(4):
+            labels = own.choice(budgets).labels
+            row = record(ledger, JOB.model_copy(update={"labels": labels}))
+            covering = [each for each in budgets if each.covers(labels)]
+            demand = Demand(row.id, own.uniform(1, 20), own.uniform(1, 40), 60)
+            if team_budget.admit(ledger, covering, demand):
+                continue
+            for _ in range(own.randrange(1, 4)):
+                use(row, own.choice([1, own.random()]))
+                team_budget.top_up(ledger, team_budget.balances(ledger, covering), demand)
+            if own.random() < 0.3:
+                dead.append(row)
+            else:
+                ledger.db.write(team_budget.release(row.id))
+        return dead
+
+    with ThreadPoolExecutor(WORKERS) as pool:
+        for row in [row for rows in pool.map(work, range(WORKERS)) for row in rows]:
+            use(row, 1)
+    outer, inner = team_budget.balances(ledger, budgets)
+    assert 0 < outer.spent <= outer.budget.usd + 1e-4 and inner.spent <= inner.budget.usd + 1e-4

@@ -161,6 +161,11 @@ class Lab:
     def spec(self, text, name="ebbtide.yaml"):
         return str(self.write(name, text))
 
+    def configure(self, **fields):
+        """Write `config.yaml`."""
+        self.home.mkdir(exist_ok=True)
+        (self.home / "config.yaml").write_text(json.dumps(fields))
+
     def start(self, *arguments, env=None, program=None, output=None):
         """`env` adds variables, and removes those whose value is None.
 

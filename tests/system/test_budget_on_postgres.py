@@ -1,4 +1,4 @@
-"""The reservations of a group's budget, where workers do not take turns by themselves."""
+"""The reservations of budgets, where workers do not take turns by themselves."""
 
 from ebbtide.infra.world import open_world
 from ebbtide.runs import start
@@ -16,3 +16,4 @@ def test_racing_and_dying_workers_stay_within_each_budget(tmp_path, monkeypatch)
         assert ledger.db.address.startswith("postgresql")
         for seed in range(12):
             budgets.check_that_a_race_stays_within_each_budget(ledger, seed)
+            budgets.check_that_a_race_stays_within_a_teams_budgets(ledger, seed)

@@ -19,17 +19,28 @@ from ebbtide.tests.support.processes import signal_all
 
 @pytest.fixture
 def team(tmp_path):
+    """With a Prefect server of its own, since automations act on a whole server."""
+    try:
+        with team_of(tmp_path, prefect_server.client_env(tmp_path)) as labs:
+            yield labs
+    finally:
+        prefect_server.daemon(tmp_path).stop()
+
+
+@contextlib.contextmanager
+def team_of(tmp_path, prefect_env):
     """The machine that deploys, and those of two workers."""
     with contextlib.ExitStack() as undo:
         (tmp_path / "stacks").mkdir()
-        undo.callback(prefect_server.daemon(tmp_path).stop)
-        shared = prefect_server.client_env(tmp_path) | {
+        shared = prefect_env | {
             "EBBTIDE_SIM_HOME": str(tmp_path / "simulator"),
             "EBBTIDE_SIM_LEDGER_URL": undo.enter_context(postgres()),
             "EBBTIDE_SIM_BACKEND_URL": f"file://{tmp_path}/stacks",
             "PULUMI_CONFIG_PASSPHRASE": "made-up-passphrase",
         }
-        labs = [Deployed(tmp_path / name, shared) for name in ("laptop", "first", "second")]
+        labs = [
+            Deployed(tmp_path / name, shared, fork=True) for name in ("laptop", "first", "second")
+        ]
         for lab in labs:
             lab.server = Server(shared)
             undo.callback(lab.close)
@@ -66,6 +77,9 @@ def test_another_worker_finishes_the_run_of_one_that_dies(team, tmp_path):
     flow_run = server.run("train/job-sim")
     worker.until(lambda: job.children, "the job")
     assert first.watchdogs()
+    follower = laptop.start("logs", "job", "-f")
+    follower.until_printed("waiting")
+    follower.signal(signal.SIGINT)
     pull_the_plug(first)
     worker = start_worker(second)
     worker.until(lambda: server.history(flow_run).count("Running") == 2, "the resume")
@@ -77,6 +91,7 @@ def test_another_worker_finishes_the_run_of_one_that_dies(team, tmp_path):
     assert (run["outcome"], run["cleanup"], len(run["attempts"])) == ("succeeded", "clean", 1)
     assert (len(job.children), len(laptop.calls("create"))) == (1, 1)
     assert Path(run["outputs"], "results/first.txt").read_text() == "first"
+    assert laptop.ebbtide("logs", "job").stdout == "found: nothing\nwaiting\nthrough\n"
     assert laptop.left() == []
     assert list(tmp_path.glob("stacks/.pulumi/stacks/*/*.json")) == []
     assert matching(tmp_path, "**/ledger.db") == []
@@ -92,3 +107,22 @@ def test_another_worker_finishes_the_run_of_one_that_dies(team, tmp_path):
     alone = {"PULUMI_CONFIG_PASSPHRASE": None}
     checks = laptop.ebbtide("doctor", "--json", env=alone, code=1).json["checks"]
     assert [check["subject"] for check in checks if check["status"] == "failed"] == ["passphrase"]
+
+
+def test_ten_runs_on_two_workers_race_for_a_budget_for_three(tmp_path, prefect_env):
+    with team_of(tmp_path, prefect_env) as (laptop, *workers):
+        job = GatedJob(laptop, max_cost=0.1)
+        for lab in (laptop, *workers):
+            lab.configure(budgets=[{"usd": 0.35, "per": "month"}])
+        runs = [workers[n % 2].start("run", job.spec, "--json") for n in range(10)]
+
+        def are_decided():
+            return len(job.children) + sum(run.process.poll() is not None for run in runs) == 10
+
+        until(are_decided, "each run to start or be refused", timeout=600, every=1)
+        (budget,) = laptop.ebbtide("cost", "--json").json["budgets"]
+        job.open()
+        assert sorted(run.wait().code for run in runs) == [0] * 3 + [2] * 7
+        assert 0.3 <= budget["spent_usd"] + budget["reserved_usd"] <= 0.35
+        assert (len(laptop.calls("create")), laptop.left()) == (3, [])
+        assert laptop.ebbtide("cost", "--json").json["month_usd"] <= 0.35

@@ -5,6 +5,8 @@ from uuid import uuid4
 import jsonschema
 import pytest
 from prefect.events import Resource
+from prefect.utilities.names import generate_slug
+from prefect.utilities.schema_tools import ValidationError, validate
 
 from ebbtide import flows
 from ebbtide.deployments import automations
@@ -13,11 +15,16 @@ from ebbtide.deployments.packaging import package
 from ebbtide.deployments.parameter_schema import form_schema
 from ebbtide.infra.world import open_world
 from ebbtide.spec import SpecError, from_dict, inspect, load
+from ebbtide.tasks._support.naming import is_generated
 from ebbtide.tasks._support.overrides import overridden
 from ebbtide.tests.support.lab import ROOT
 
 EXAMPLES = sorted(ROOT.glob("examples/*/ebbtide.yaml"))
 RULE = "{event: queue.deep, min: 2}"
+
+
+def as_the_server_does(parameters, schema):
+    validate(parameters, schema, raise_on_error=True)
 
 
 def example(name, *overrides):
@@ -29,7 +36,9 @@ def test_every_example_passes_its_own_form_and_survives_an_override(file):
     spec = inspect(file, files=False).spec
     own = definitions([spec], simulate=False)[0]
     assert own.title == f"{spec.kind}/{spec.name}"
-    jsonschema.validate(own.parameters, form_schema(own.flow, simulate=False))
+    schema = form_schema(own.flow, simulate=False)
+    jsonschema.validate(own.parameters, schema)
+    as_the_server_does({"spec": spec.model_dump(mode="json")}, schema)  # with its nulls
     assert own.entrypoint == f"ebbtide.flows.{spec.kind}.{spec.kind}"
     assert from_dict(own.parameters["spec"]) == spec
     changed = overridden(spec, ["labels.try=007"])
@@ -57,6 +66,22 @@ def test_an_override_replaces_a_pipeline_step_by_a_file_named_in_full():
     assert changed != spec and overridden(changed, [f"steps.1.spec={file}"]) == spec
     with pytest.raises(SpecError, match="in full"):
         overridden(spec, ["steps.1.spec=train.yaml"])
+
+
+def test_the_form_puts_the_limits_first_and_names_a_bad_one():
+    own = definitions([example("digits")], simulate=False)[0]
+    schema = form_schema(own.flow, simulate=False)
+    fields = schema["definitions"]["TrainSpec"]["properties"]
+    order = sorted(fields, key=lambda key: fields[key]["position"])
+    assert order[:5] == ["name", "run", "envs", "max_cost", "max_duration"]
+    assert schema["definitions"]["GcpResources"]["title"] == "gcp"
+    with pytest.raises(ValidationError, match=r"max_cost.*less than or equal to the minimum of 0"):
+        as_the_server_does({"spec": own.parameters["spec"] | {"max_cost": -1}}, schema)
+
+
+@pytest.mark.parametrize("name", ["three epochs", "my-test", "lr", "digits-k3x9qv"])
+def test_a_typed_name_is_told_from_one_that_prefect_made_up(name):
+    assert is_generated(generate_slug(2)) and not is_generated(name)
 
 
 def test_a_simulated_deployment_cannot_be_switched_to_a_real_cloud():

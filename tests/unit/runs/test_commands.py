@@ -6,30 +6,12 @@ import time
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
-from ebbtide.cli.commands import cleanup
-from ebbtide.cli.main import app
 from ebbtide.runs.ledger.states import Outcome, Phase
 from ebbtide.runs.lifecycle import finalize
 from ebbtide.runs.reporting import follow
 from ebbtide.runs.reporting.logs import LogFile, log_path
 from ebbtide.spec.errors import SpecError
-
-
-@pytest.fixture
-def ebbtide(ledger, monkeypatch):
-    monkeypatch.setenv("EBBTIDE_SIMULATE", "1")
-    monkeypatch.setattr(cleanup, "shield_terminal", lambda: None)
-
-    def call(*arguments, code=0, env=None):
-        result = CliRunner().invoke(
-            app, arguments, catch_exceptions=False, env=env, prog_name="ebbtide"
-        )
-        assert result.exit_code == code, result.output
-        return result.stdout
-
-    return call
 
 
 def test_only_a_cleanup_that_has_failed_or_lost_its_process_is_called_pending(begin, ebbtide):

@@ -15,9 +15,9 @@ from ebbtide.infra.inventory import Resource, ownership
 from ebbtide.runs import registry
 from ebbtide.runs.environment.step_store import name_prefix
 from ebbtide.runs.guard import decide_cleanup
-from ebbtide.runs.ledger.cost import spend_by
 from ebbtide.runs.ledger.schema import charges
 from ebbtide.runs.ledger.shared_state import unshared
+from ebbtide.runs.ledger.spend import spend_by
 from ebbtide.runs.lifecycle import limits
 from ebbtide.runs.lifecycle.failover import CandidateIterator
 from ebbtide.runs.lifecycle.outcomes import disposal

@@ -1,0 +1,1 @@
+"""The read-only overview page, and its metrics for Prometheus."""

@@ -1,0 +1,84 @@
+"""Which notifications are written, and how often. No process is started to send them."""
+
+import time
+
+import pytest
+
+from ebbtide.runs.ledger.records import ChargeRow
+from ebbtide.runs.ledger.states import Cleanup, Outcome, Phase
+from ebbtide.runs.reaper import conclude_pass
+from ebbtide.runs.reporting import concerns, notifications, outbox, url_sender
+from ebbtide.tests.support.receiver import SECRET
+
+EVERY = ["failed", "budget", "idle", "expiring", "preempted", "rolled_back", "cleanup_pending"]
+BILLING = ChargeRow(1, "run", "step", "gcp", 2.0, 1, 0, None)
+
+
+@pytest.fixture
+def deliver(ledger, receiver, configure, monkeypatch):
+    monkeypatch.setattr(outbox, "start_sender", lambda *_: None)
+    monkeypatch.setenv("HOOK", receiver.url)
+    budgets = [{"usd": 10, "per": "month", "labels": {"team": "vision"}}]
+    configure(notify=[{"url_from": "HOOK", "events": EVERY}], budgets=budgets)
+
+    def deliver():
+        receiver.messages.clear()
+        outbox.deliver(ledger, "url", url_sender._send)
+        return sorted(title.removeprefix("[simulated] ") for title in receiver.titles())
+
+    return deliver
+
+
+def test_each_pass_of_the_reaper_tells_only_what_is_new(
+    ledger, begin, charge, deliver, monkeypatch
+):
+    now, run = ledger.db.now(), begin(labels={"team": "vision"})
+    run.update(phase=Phase.CLEANING_UP, outcome=Outcome.SUCCEEDED, ended_at=now - 7200)
+    run.update(phase=Phase.SETTLED, cleanup=Cleanup.KEPT)
+    run.update_environment(expires_at=now + 600)
+    charge(run, 8.5 * 3600, now - 1, now)
+    monkeypatch.setattr(ledger, "open_charges", lambda _: [BILLING])
+    conclude_pass(ledger)
+    conclude_pass(ledger)
+    budget = "The budget of $10 a month for team=vision is"
+    assert deliver() == [
+        f"{budget} 80% spent",
+        f"{run.id} is idle",
+        f"{run.id} will soon be torn down",
+    ]
+    charge(run, 2 * 3600, now - 1, now)
+    conclude_pass(ledger)
+    assert deliver() == [f"{budget} spent"]
+    events = [message.to for message in outbox.due(ledger, "event").values()]
+    assert sorted(events) == ["ebbtide.budget"] * 2 + ["ebbtide.expiring", "ebbtide.idle"]
+
+
+def test_a_runs_events_are_told_once_and_a_trials_failure_is_left_to_its_group(begin, deliver):
+    run, trial = begin(), begin()
+    trial.update(parent=run.id)
+    for name in ("failed", "failed", "succeeded", "provisioned", "rolled-back"):
+        run.notifier.event(name, {"reason": "why"})
+    trial.notifier.event("failed", {})
+    assert deliver() == [f"{run.id} failed", f"{run.id} was rolled back"]
+    run.update(ended_at=time.time())
+    run.notifier.event("failed", {})
+    assert deliver() == [f"{run.id} failed"], "a resumed run has failed again"
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [("", "HOOK is not set"), (f"what://{SECRET}", "no Apprise URL"), ("{}/refuse", "refused")],
+)
+def test_what_cannot_be_sent_is_shown_without_its_url_and_sent_later(
+    ledger, receiver, deliver, monkeypatch, caplog, url, words
+):
+    monkeypatch.setenv("HOOK", url.format(receiver.url))
+    notifications.notify(ledger, "budget", "once", "why", title="a title")
+    assert deliver() == []
+    (concern,) = concerns.find_concerns(ledger, [], [], time.time())
+    assert words in concern.text
+    assert SECRET not in f"{concern} {caplog.text} {ledger.facts('outbox')}"
+    monkeypatch.setenv("HOOK", receiver.url)
+    assert deliver() == []
+    monkeypatch.setattr(outbox, "_RETRY_SECONDS", 0)
+    assert (deliver(), deliver()) == (["a title"], [])
