@@ -1,4 +1,4 @@
-# A Prefect worker that runs ebbtide's flows. docs/teams.md says how to start it.
+# A Prefect worker that runs ebbtide's flows. docs/guides/teams.md says how to start it.
 FROM python:3.11-slim-bookworm
 
 # git is for workdirs that are given by URL, and curl for Pulumi's installer.

@@ -1,1 +1,1 @@
-"""Measures ebbtide's own overhead. See docs/performance.md."""
+"""Measures ebbtide's own overhead. See docs/reference/performance.md."""

@@ -24,7 +24,7 @@ def render(docs: Path) -> dict[Path, str]:
         "oci": _statements([*policies.FOR_WORKER, policies.POOL_TAGS, *policies.FOR_DOCTOR]),
         "oci-deadline": _statements(policies.FOR_DEADLINE),
     }
-    pages = {page: page.read_text("utf-8") for page in docs.glob("*.md")}
+    pages = {page: page.read_text("utf-8") for page in docs.rglob("*.md")}
     return {
         page: _BLOCK.sub(lambda marker: marker[1] + blocks[marker[2]], text)
         for page, text in pages.items()

@@ -1,4 +1,4 @@
-"""Writes the published schema and the field tables of docs/spec.md from the models.
+"""Writes the published schema and the field tables of docs/reference/spec.md from the models.
 
 After a change to a model, run `python -m ebbtide.spec.reference docs`.
 """
@@ -16,7 +16,7 @@ _TABLE = re.compile(r"(<!-- fields: (\w+) -->\n)(?:\|.*\n)*")
 
 def render(docs: Path) -> dict[Path, str]:
     """Return the content that each generated file should have."""
-    schema, page = json_schema(), docs / "spec.md"
+    schema, page = json_schema(), docs / "reference/spec.md"
     text = page.read_text("utf-8")
     tabled = {model for _, model in _TABLE.findall(text)}
 

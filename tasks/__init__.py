@@ -1,6 +1,7 @@
 """The Prefect tasks that the built-in flows are made of, for use in your own flows.
 
-Open a run with `managed_run`, and chain the tasks inside its attempts. docs/tasks.md shows how.
+Open a run with `managed_run`, and chain the tasks inside its attempts.
+docs/guides/tasks.md shows how.
 """
 
 from ..infra.errors import (

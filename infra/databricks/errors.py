@@ -77,7 +77,7 @@ RULES = (
         "not authorized to",
         "does not have <WHAT> on ",
         "does not have permission",
-        cure="docs/databricks.md lists the permissions that a run needs.",
+        cure="docs/clouds/databricks.md lists the permissions that a run needs.",
     ),
     *_each(
         InvalidError,

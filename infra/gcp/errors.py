@@ -14,7 +14,7 @@ from ..errors import (
 _RAISE = "Ask for more {QUOTA} quota under IAM & Admin > Quotas in the console."
 _LOG_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 _IMAGE = "Set vm_image to one that exists: Google retires the families of old images."
-_CONSTRAINT = "An organisation policy forbids this. docs/gcp.md lists those that matter."
+_CONSTRAINT = "An organisation policy forbids this. docs/clouds/gcp.md lists those that matter."
 
 RULES = (
     Rule("does not have enough resources available to fulfill the request", CapacityError),

@@ -44,6 +44,6 @@ def _check_role(api: KubernetesApi, spec: TrainSpec) -> CheckResult:
         if not api.may(verb, rule.group, rule.resource)
     ]
     if lacking:
-        fix = "Bind the Role of docs/kubernetes.md in that namespace."
+        fix = "Bind the Role of docs/clouds/kubernetes.md in that namespace."
         return CheckResult("Kubernetes role", False, f"may not {', '.join(lacking)}", fix)
     return CheckResult("Kubernetes role", True, "allows all that a job needs")

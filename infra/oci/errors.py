@@ -21,7 +21,7 @@ RAISE_LIMIT = "Ask for more under Limits, Quotas and Usage in the OCI console."
 _POOL_POLICY = (
     "A pool takes this statement at the tenancy's root: "
     f"{POOL_TAGS.format(group='YOUR_GROUP')}. If that is there, the pool may need a dynamic group "
-    "of its own: see docs/oci.md."
+    "of its own: see docs/clouds/oci.md."
 )
 
 RULES = (

@@ -1,6 +1,7 @@
 """The states that the ledger records, and the changes of state that are allowed.
 
-The values are stored, and appear in JSON, so they never change. docs/architecture.md has a diagram.
+The values are stored, and appear in JSON, so they never change.
+docs/development/architecture.md has a diagram.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The shape of a run's summary. It is a plain dict, which docs/commands.md describes."""
+"""The shape of a run's summary. It is a plain dict, which docs/reference/commands.md describes."""
 
 from typing import Literal, NotRequired, TypedDict
 

@@ -14,7 +14,7 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(is_wanted, items)
     if not items:
         raise pytest.UsageError(
-            "Name a cloud with an EBBTIDE_LIVE_ variable: see docs/verification.md."
+            "Name a cloud with an EBBTIDE_LIVE_ variable: see docs/reference/verification.md."
         )
 
 

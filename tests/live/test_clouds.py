@@ -1,6 +1,6 @@
 """Proves each cloud that you name, and what no source could settle. It costs real money.
 
-See docs/verification.md.
+See docs/reference/verification.md.
 """
 
 import json

@@ -135,7 +135,7 @@ class Tenant:
 
 
 def documented_role():
-    page = (ROOT / "docs/kubernetes.md").read_text()
+    page = (ROOT / "docs/clouds/kubernetes.md").read_text()
     return yaml.safe_load(
         re.search(r"permissions: kubernetes -->\n```yaml\n(.*?)```", page, re.S)[1]
     )

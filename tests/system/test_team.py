@@ -98,7 +98,7 @@ def test_another_worker_finishes_the_run_of_one_that_dies(team, tmp_path):
     until(lambda: not second.watchdogs(), "the second watchdog to be dismissed")
 
     server.until_ended(server.run("reap/all-sim"), "Completed")
-    page = (ROOT / "docs/teams.md").read_text()
+    page = (ROOT / "docs/guides/teams.md").read_text()
     laptop.write("prefect.yaml", page.partition("```yaml\n")[2].partition("```")[0])
     laptop.prefect("work-pool", "create", "ebbtide", "--type", "process")
     laptop.prefect("--no-prompt", "deploy", "--all")

@@ -101,7 +101,7 @@ def test_the_wheel_lists_every_package():
     assert packages | {"ebbtide", "ebbtide.examples"} == set(listed)
 
 
-@pytest.mark.parametrize("pattern", ["Dockerfile", "docs/*.md", "tests/**/*.py"])
+@pytest.mark.parametrize("pattern", ["Dockerfile", "docs/**/*.md", "tests/**/*.py"])
 def test_imports_written_inside_text_still_resolve(pattern):
     """No linter reads these, so they are what a moved module leaves behind."""
     text = "\n".join(path.read_text() for path in ROOT.glob(pattern))

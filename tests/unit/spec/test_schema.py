@@ -53,7 +53,7 @@ def load_block(write, job):
 
 @pytest.fixture
 def specs(load_block):
-    return [load_block(block) for block in blocks(ROOT / "docs/spec.md")]
+    return [load_block(block) for block in blocks(ROOT / "docs/reference/spec.md")]
 
 
 def test_the_schema_and_the_tables_match_the_models():
@@ -62,7 +62,7 @@ def test_the_schema_and_the_tables_match_the_models():
 
 
 def test_every_spec_in_the_docs_loads(load_block):
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     loaded = [load_block(block) for page in pages for block in blocks(page)]
     assert {spec.kind for spec in loaded} == {"train", "serve", "sweep", "pipeline"}
 
@@ -80,7 +80,7 @@ def test_every_example_loads_and_meets_the_schema():
 def test_the_schema_takes_short_forms_and_refuses_mistakes():
     jsonschema.Draft202012Validator.check_schema(json_schema())
     validator = jsonschema.Draft202012Validator(json_schema())
-    for block in blocks(ROOT / "docs/spec.md"):
+    for block in blocks(ROOT / "docs/reference/spec.md"):
         spec = yaml.safe_load(block)
         validator.validate(spec)
         assert not validator.is_valid({**spec, "misspelt": 1})
