@@ -1,4 +1,4 @@
-"""`make bench`. Prints the table of docs/reference/performance.md. Run it on an idle Linux machine.
+"""`make bench`. Prints the figures of docs/reference/performance.md. Run it on an idle Linux machine.
 
 The last row boots a cluster, which takes root on Debian, unless EBBTIDE_SIM_KUBECONFIG names one.
 """
@@ -9,7 +9,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from ebbtide.benchmarks import latency, pods, volume
+from ebbtide.benchmarks import latency, pods, sweeps, volume
 from ebbtide.tests.support import prefect_server
 from ebbtide.tests.support.lab import Lab
 
@@ -34,6 +34,8 @@ def measure(folder, env, repeats, only):
         "commands": lambda lab: latency.commands(lab, b, repeats),
         "transfers": lambda lab: volume.transfers(lab, no_op, repeats),
         "lines": lambda lab: volume.chatter(lab, b, no_op),
+        "sweep": lambda lab: sweeps.no_ops(lab, no_op),
+        "memory": sweeps.memory,
         "ten": latency.ten_at_once,
         "pods": lambda lab: pods.no_op(lab, repeats),
     }
@@ -47,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
-        "--only", nargs="+", help="preemption event commands transfers lines ten pods"
+        "--only", nargs="+", help="preemption event commands transfers lines sweep memory ten pods"
     )
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="ebbtide-bench-") as folder:

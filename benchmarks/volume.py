@@ -62,14 +62,39 @@ def transfers(lab, no_op, repeats):
         ours.append(next(t["seconds"] for t in run.result.json["timings"] if t["step"] == "upload"))
         memory.append(run.megabytes - no_op.megabytes)
     uploads = _against_tar("A workdir of 20,000 small files", ours, stock, memory)
-    return [uploads, _outputs(lab, ssh, no_op, repeats)]
-
-
-def _outputs(lab, ssh, no_op, repeats):
-    source, stamp, fetched = (lab.folder / name for name in ("big", "stamp", "fetched"))
-    source.mkdir()
+    (source := lab.folder / "big").mkdir()
     for part in range(4 * GIGABYTES):
         _shell_seconds(f"head -c 250000000 /dev/urandom > {source}/{part}")
+    return [uploads, _outputs(lab, ssh, source, no_op, repeats), *_checkpoint(lab, ssh, source)]
+
+
+def _checkpoint(lab, ssh, source):
+    """From the last write to the manifest in storage, and its restore into another run."""
+    stamp, fetched = lab.folder / "stamp", lab.folder / "fetched"
+    fetched.mkdir()
+    down = _shell_seconds(f"{ssh} 'tar -C {source} -c .' | tar -C {fetched} -x")
+    up = _shell_seconds(f"tar -C {fetched} -c . | {ssh} 'mkdir big && tar -C big -x'")
+    shutil.rmtree(fetched)
+    fields = {"workdir": "empty", "checkpoints": "state"}
+    saves = spec(lab, f"cp -al {source}/. state; date +%s.%N > {stamp}", **fields)
+    first = lab.ebbtide("run", saves, "--json").json["id"]
+    manifests = lab.home.glob(f"simulated/storage/{first}/checkpoints/*/manifests/*")
+    saved = max(path.stat().st_mtime for path in manifests) - float(stamp.read_text())
+    second = lab.ebbtide("run", spec(lab, "test -s state/0", **fields), "--from", first, "--json")
+    restored = next(t["seconds"] for t in second.json["timings"] if t["step"] == "upload")
+    return [
+        Row(
+            f"A {GIGABYTES} GB checkpoint, {what}",
+            f"{ours:.1f} s, {ours / stock:.2f} times {stock:.1f} s",
+            "≤ 1.2 times `tar` through `ssh`",
+            ours <= 1.2 * stock,
+        )
+        for what, ours, stock in (("saved", saved, down), ("restored", restored, up))
+    ]
+
+
+def _outputs(lab, ssh, source, no_op, repeats):
+    stamp, fetched = lab.folder / "stamp", lab.folder / "fetched"
     command = f"cp -al {source} results; date +%s.%N > {stamp}"
     ours, stock, memory = [], [], []
     for _ in range(repeats):
