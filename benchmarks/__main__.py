@@ -1,4 +1,4 @@
-"""`make bench`. Prints the figures of docs/reference/performance.md. Run it on an idle Linux machine.
+"""`make bench`, whose figures are in docs/reference/performance.md. Run it on an idle machine.
 
 The last row boots a cluster, which takes root on Debian, unless EBBTIDE_SIM_KUBECONFIG names one.
 """

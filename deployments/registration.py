@@ -54,10 +54,10 @@ def register(specs: Sequence[Spec], simulate: bool, pool: str | None = None) -> 
 
 
 def link_overview(url: str, simulate: bool) -> None:
-    """Put the overview page's address among Prefect's artifacts."""
+    """Put the overview page's address among Prefect's artifacts, if the server takes it."""
     key, about = "overview" + "-sim" * simulate, "What is billing now, the spend and the budgets"
     data = f"[Open ebbtide's overview page]({url})"
-    with connected() as client:
+    with contextlib.suppress(DaemonError), connected() as client:
         named = ArtifactFilter.model_validate({"key": {"any_": [key]}})
         if found := client.read_artifacts(artifact_filter=named, limit=1):
             client.update_artifact(found[0].id, ArtifactUpdate(data=data))

@@ -10,7 +10,6 @@ from pathlib import Path
 from ...runs.ledger import Ledger
 from ...runs.reporting import links
 from ...spec import settings
-from ...spec.errors import SpecError
 from ...spec.loading.config import read_config
 from .. import listening, local_server
 from .app import create_app
@@ -36,9 +35,8 @@ def serving_page(ledger: Ledger, listener: socket.socket) -> Iterator[Page]:
     read_config()  # a fault in it is told now. The page itself would only leave the budgets out.
     file = local_server.password_file(settings.home() / "prefect")
     local = file.read_text().strip()
-    login = os.environ.get(_LOGIN_VARIABLE) or local
-    if ":" not in login:
-        raise SpecError(f"{_LOGIN_VARIABLE} is the page's login too. Write it as USER:PASSWORD.")
+    # A browser can send only a login that has a user and a password.
+    login = given if ":" in (given := os.environ.get(_LOGIN_VARIABLE, "")) else local
     page = Page(listening.url_of(listener), file if login == local else None)
     with listening.serving(create_app(ledger, login), listener):
         links.note_overview(ledger, page.url)

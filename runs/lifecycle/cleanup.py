@@ -13,6 +13,7 @@ from ..environment.scaling import apply_floor, floor_lock, has_demands
 from ..environment.teardown import tear_down, unconfirmed_creates
 from ..ledger import budget, team_budget
 from ..ledger.locks import locked
+from ..ledger.queries import run_owner
 from ..ledger.records import RunRow, StepRow
 from ..ledger.schema import demands, runs
 from ..ledger.states import Cleanup, EnvironmentState, Outcome, Phase, StepState
@@ -38,6 +39,15 @@ def clean_up(run: Run) -> None:
     _dispose(run, row)
     # After the teardown, so that the cost is whole.
     if row.phase == Phase.CLEANING_UP and row.outcome != Outcome.CANCELLED:
+        _announce(run, row)
+
+
+def _announce(run: Run, row: RunRow) -> None:
+    """Report the outcome once, however often the teardown is tried. An event may start a run."""
+    ledger, owner = run.ledger, run_owner(run.id)
+    if ledger.fact(owner, "announced") != row.ended_at:
+        # Without the lease, which may have gone to another run with the machines.
+        ledger.db.write(ledger.db.fact_update(owner, "announced", row.ended_at))
         event = "succeeded" if row.outcome == Outcome.SUCCEEDED else "failed"
         run.listeners.event(event, {"reason": row.reason})
 

@@ -25,4 +25,11 @@ def overview(ledger: Ledger, run_id: str | None = None) -> str | None:
 
 
 def note_overview(ledger: Ledger, url: str) -> None:
-    ledger.db.write(ledger.db.fact_update(*_PAGE, url))
+    """Record the page's address. One person's page on loopback does not replace the team's."""
+    known = overview(ledger)
+    if not known or _is_local(known) or not _is_local(url):
+        ledger.db.write(ledger.db.fact_update(*_PAGE, url))
+
+
+def _is_local(url: str) -> bool:
+    return url.startswith(("http://127.", "http://[::1]"))

@@ -4,10 +4,13 @@ import time
 
 import pytest
 
+from ebbtide.jobs.runner import JobError
 from ebbtide.runs.ledger.records import ChargeRow
 from ebbtide.runs.ledger.states import Cleanup, Outcome, Phase
+from ebbtide.runs.lifecycle import finalize
 from ebbtide.runs.reaper import conclude_pass
-from ebbtide.runs.reporting import concerns, notifications, outbox, url_sender
+from ebbtide.runs.reporting import concerns, links, notifications, outbox, url_sender
+from ebbtide.runs.reporting.listeners import Listener
 from ebbtide.tests.support.receiver import SECRET
 
 EVERY = ["failed", "budget", "idle", "expiring", "preempted", "rolled_back", "cleanup_pending"]
@@ -82,3 +85,21 @@ def test_what_cannot_be_sent_is_shown_without_its_url_and_sent_later(
     assert deliver() == []
     monkeypatch.setattr(outbox, "_RETRY_SECONDS", 0)
     assert (deliver(), deliver()) == (["a title"], [])
+
+
+def test_an_outcome_is_announced_once_however_often_the_teardown_is_tried(begin):
+    run, heard = begin(), []
+    listener = Listener()
+    listener.event = lambda name, _: heard.append(name)
+    run.listeners.add(listener)
+    finalize.finalize_run(run, JobError("it broke"))
+    run.update(phase=Phase.CLEANING_UP)
+    finalize.finalize_orphaned(run)
+    run.listeners.flush()
+    assert heard == ["failed"]
+
+
+def test_a_page_on_loopback_does_not_replace_the_teams_link(ledger):
+    for url in ("http://127.0.0.1:1", "http://worker:4281", "http://127.0.0.1:2"):
+        links.note_overview(ledger, url)
+    assert links.overview(ledger, "job-x") == "http://worker:4281/runs/job-x"
