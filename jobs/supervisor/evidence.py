@@ -73,6 +73,11 @@ def suspicion(view: View, before: View, quiet: float) -> str | None:
     """Returns a sign that even a still folder is in the middle of a save, if there is one."""
     if view.writing:
         return f"{min(view.writing)} was open for writing"
+    # The kernel sets a file's times only once it has emptied it, which takes long for a large one.
+    for name, entry in view.files.items():
+        now, then = entry.status, before.entries.get(name, entry).status
+        if now.st_size < then.st_size and now.st_mtime_ns == then.st_mtime_ns:
+            return f"{name} was being emptied"
     if not (files := view.files) or view.at - view.last_write > LONG_PAUSE:
         return None
     for folder in _last_folders(view, before):

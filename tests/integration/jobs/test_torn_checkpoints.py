@@ -320,3 +320,20 @@ def test_a_save_that_began_after_the_last_look_and_then_paused_is_not_taken_for_
 
     assert whole_step("in place", machine.files) == 1
     assert "A newer save was lost" in note
+
+
+def test_a_shard_that_is_being_emptied_is_not_saved_though_its_time_is_the_old_one(machine):
+    machine.start("sharded")
+    machine.save(1)
+    machine.uploader.begin()
+    machine.await_snapshot()
+    shard, emptied = machine.checkpoints / "shard-0", machine.checkpoints.parent / "emptied"
+    emptied.touch()
+    os.utime(emptied, ns=(0, shard.stat().st_mtime_ns))
+    emptied.replace(shard)
+    time.sleep(10 * QUIET)
+    machine.stop()
+
+    machine.restore()
+
+    assert whole_step("sharded", machine.files) == 1
