@@ -7,7 +7,7 @@ from ..fleet import Capabilities, ExecRequest, Node, NodeState
 from ..step import AppliedStep
 from ..world import World
 from .api import JOB, POD, Json, KubernetesApi, selector
-from .job_pod import CONTAINER, JOB_LABEL, USER
+from .job_pod import CONTAINER, IMAGE_NEEDS, JOB_LABEL, UNFIT_CODE, USER
 from .pod_status import condition, container_statuses
 from .steps import JobStep
 
@@ -108,6 +108,10 @@ def _own_loss(pod: Json) -> Loss | None:
     if disruption := condition(pod, "DisruptionTarget") or (status.get("reason") and status):
         said = disruption.get("message") or disruption.get("reason", "")
         return NodeState.PREEMPTED, f"pod {name} was evicted ({said.strip().rstrip('.')})"
+    # A pod whose image is unfit may be seen running for a moment.
+    if ended.get("exitCode") == UNFIT_CODE:
+        said = f"the image cannot run a job: {ended.get('message', '').strip()}"
+        return NodeState.REMOVED, f"{said}.\n{IMAGE_NEEDS.rstrip('.')}"
     if ended.get("exitCode", 0) not in (0, _TERMINATED) and not pod["metadata"].get(
         "deletionTimestamp"
     ):

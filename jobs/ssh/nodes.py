@@ -91,7 +91,7 @@ class Nodes:
             if gone.fate is NodeState.PREEMPTED:
                 raise PreemptedError(cause or f"{name} was preempted") from None
             if cause:
-                raise JobError(f"Before the job could start, {cause}.") from None
+                raise UnusableError(f"Before the job could start, {cause}.") from None
             raise JobError(f"{name} was {gone.fate.value} before the job could start.") from None
         except UnusableError as error:
             if not self.is_pool:

@@ -68,6 +68,7 @@ FAILED, TOLD = job("BackoffLimitExceeded"), pod("a", {"running": {}}, metadata=L
             "(Low on disk)",
         ),
         (FAILED, [TOLD, ended("b", 139)], NodeState.REMOVED, "b ended with code 139"),
+        (FAILED, [ended("a", 127)], NodeState.REMOVED, "the image cannot run a job"),
         (FAILED, [ended("a", 137, metadata=LEAVING)], NodeState.PREEMPTED, "evicted or deleted"),
         (FAILED, [], NodeState.PREEMPTED, "evicted or deleted"),
         (job(suspend=True), [TOLD], NodeState.PREEMPTED, "suspended"),
