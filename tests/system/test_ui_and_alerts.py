@@ -212,11 +212,7 @@ def test_a_failed_jobs_task_is_red_with_its_own_error_and_no_traceback_of_ours(l
     assert not any(
         "Traceback" in each["message"] for id in (flow_run, refused) for each in log_of(lab, id)
     )
-    summary = lab.server.ask(
-        "POST",
-        "/artifacts/filter",
-        {"flow_runs": {"id": {"any_": [flow_run]}}, "sort": "CREATED_DESC"},
-    )[0]["data"]
+    summary = lab.server.ask("GET", "/artifacts/finetune-summary/latest")["data"]
     assert "| Missing outputs | epochs |" in summary and "| Results |" not in summary
 
 
