@@ -9,9 +9,10 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from prefect import tags
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
-from prefect.exceptions import CancelledRun
+from prefect.exceptions import CancelledRun, Pause
 from prefect.futures import PrefectConcurrentFuture, PrefectFuture
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
@@ -50,7 +51,11 @@ class Subflows:
             is_trial = run.row.options.get("parameters") is not None
             self._note(f"{title}: started as {run.id}" if is_trial else f"Step {title}")
             self.table.renew()
-            subflow = _call(run, title, [each.state for each in after])
+            try:
+                subflow = _call(run, title, [each.state for each in after])
+            except Pause:
+                _end_subflow(summarize(ledger, run.id))
+                raise
             summary = summarize(ledger, run.id)
             if is_trial:
                 self._note(f"{title}: {ending_line(summary, ledger.run(self._group.id).spec)}")
@@ -102,6 +107,14 @@ def _call(run: Run, title: str, after: list[State[Any]]) -> State[Any]:
     with handing_over(run), unnumbered or contextlib.nullcontext(), tags(*flow_run.get_tags()):
         named = flow.with_options(flow_run_name=lambda: title[:200])
         return named(run.spec, run.world.simulated, return_state=True, wait_for=done)
+
+
+def _end_subflow(summary: Summary) -> None:
+    """Prefect leaves the subflows of a paused flow run as Running. A resume starts new ones."""
+    state = _state_of(summary).model_copy(update={"data": None})
+    with contextlib.suppress(Exception):  # a server that is down changes nothing about the run
+        if summary["flow_run"]:
+            get_client(sync_client=True).set_flow_run_state(summary["flow_run"], state, force=True)
 
 
 def _state_of(summary: Summary) -> State[Any]:
