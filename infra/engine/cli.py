@@ -5,6 +5,7 @@ own and files for its output. It then sees its creates through and records them,
 to us.
 """
 
+import contextlib
 import functools
 import json
 import os
@@ -12,6 +13,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from semver import Version
 
 from ...spec import settings
 from ..errors import CloudError, InvalidError, TransientError
+from ..local.files import write_whole
 
 OLDEST = Version(3, 125)
 # An older CLI would let a second worker encrypt a stack with the service's key, not the passphrase.
@@ -84,12 +87,13 @@ class DetachedCli(PulumiCommand):
         return result
 
     def _wait(self, process: "subprocess.Popen[bytes]", *, interruptible: bool) -> int:
+        # `wait` with a timeout polls, and would notice the end up to 50 ms late.
+        ended = threading.Event()
+        threading.Thread(target=lambda: (process.wait(), ended.set()), daemon=True).start()
         try:
-            while True:
-                try:
-                    return process.wait(timeout=0.25)
-                except subprocess.TimeoutExpired:
-                    self._check()
+            while not ended.wait(0.25):
+                self._check()
+            return process.returncode
         except BaseException:
             if interruptible:
                 # One SIGINT lets the creates in flight finish. A second would abandon them.
@@ -131,9 +135,17 @@ def checked_version(program: Path, backend_url: str) -> Version:
 
 @functools.cache
 def _version(program: Path) -> Version:
+    # ebbtide's own copy never changes, so its answer is kept. The user's may be a shim.
+    note = program.with_name("version") if program.is_relative_to(settings.cache()) else None
+    if note and note.exists():
+        return Version.parse(note.read_text())
     environment = {**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true"}
     text = subprocess.check_output([program, "version"], env=environment, text=True)
-    return Version.parse(text.strip().removeprefix("v"))
+    version = Version.parse(text.strip().removeprefix("v"))
+    if note:
+        with contextlib.suppress(OSError):  # the cache may be read-only
+            write_whole(note, str(version))
+    return version
 
 
 def _read(path: Path) -> str:

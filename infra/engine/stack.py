@@ -1,4 +1,4 @@
-"""One step's Pulumi stack: apply it, destroy it, and mend it after a kill."""
+"""One step's Pulumi stack: apply it, destroy it, and repair it after a kill."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from .cli import CliError, DetachedCli, plugin_failure
 
 T = TypeVar("T")
 
-_PROJECT = "name: ebbtide\nruntime: python\n"
+_PROJECT = "ebbtide"
 _LOCKED = ("currently locked", "update is currently in progress")
 _CUT_OFF = ("unexpected end of JSON input", "EOF")
 _LOCK_HOLDER = re.compile(r"created by \S*@(?P<host>\S+) \(pid \d+\) at (?P<time>\S+)")
@@ -59,7 +59,7 @@ class Stack:
         self._cli = DetachedCli(world.pulumi_program(), world.backend_url, check)
         self._folder = world.folder("stacks", name)
         self._lock_marker = self._folder / "locked"
-        (self._folder / "Pulumi.yaml").write_text(_PROJECT)
+        (self._folder / "Pulumi.yaml").write_text(f"name: {_PROJECT}\nruntime: python\n")
         self._environment = {
             "PULUMI_BACKEND_URL": world.backend_url,
             "PULUMI_CONFIG_PASSPHRASE": world.passphrase,
@@ -80,7 +80,8 @@ class Stack:
     def create(self) -> None:
         """Make the empty stack, unless it exists."""
         sdks.load_ahead(self._step.sdk)
-        self._call("stack", "init", "--secrets-provider=passphrase", unless="already exists")
+        if not state_files.create_empty(self._world.backend_url, _PROJECT, self.name):
+            self._call("stack", "init", "--secrets-provider=passphrase", unless="already exists")
 
     def up(self, adopt: Mapping[Key, str] | None = None, *, refresh: bool = False) -> Any:
         """Apply the step and return its outputs. `adopt` gives the ids of strays to take in."""
@@ -157,9 +158,9 @@ class Stack:
         if pending or len(resources) < len(recorded):
             record(state.in_flight)
             deployment["resources"] = resources
-            mended = self._folder / "mended.json"
-            mended.write_text(json.dumps(whole))
-            self._call("stack", "import", "--force", "--file", str(mended))
+            repaired = self._folder / "repaired.json"
+            repaired.write_text(json.dumps(whole))
+            self._call("stack", "import", "--force", "--file", str(repaired))
         return state
 
     def _delete_files(self) -> None:

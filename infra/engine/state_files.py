@@ -1,9 +1,29 @@
-"""Repairs what a full disk or a kill does to a stack's files in Pulumi's local backend."""
+"""A stack's files in Pulumi's local backend: making them, and repairing them after a crash."""
 
 import contextlib
 import json
 import shutil
 from pathlib import Path
+
+from ..local.files import write_whole
+
+
+def create_empty(backend_url: str, project: str, stack: str) -> bool:
+    """Writes the file that `pulumi stack init` would, and says whether it did.
+
+    The CLI takes 0.3 s to start and derive a key, and `up` derives one anyway. Anything unusual is
+    left to it: a backend's first stack, the older layout, a name in use, a full disk.
+    """
+    if not (root := _root(backend_url)):
+        return False
+    folder = root / "stacks" / project
+    state = {"version": 3, "checkpoint": {"stack": f"organization/{project}/{stack}"}}
+    with contextlib.suppress(OSError):
+        is_usual = (root / "meta.yaml").read_text().split() == ["version:", "1"]
+        if is_usual and not any(folder.glob(f"{stack}.json*")):
+            write_whole(folder / f"{stack}.json", json.dumps(state))
+            return True
+    return False
 
 
 def repair(backend_url: str, stack: str) -> bool:

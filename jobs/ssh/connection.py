@@ -43,13 +43,8 @@ class Connection(Link):
         """With no `trusted` host keys, any is accepted, and the caller pins `host_key`."""
         keys = [asyncssh.import_public_key(text) for text in trusted]
 
-        self._jump = log_in_to(route.jump_host) if isinstance(route, Behind) else None
-        if isinstance(route, Behind):
-            way: dict[str, Any] = {"host": route.address, "port": 22, "tunnel": self._jump}
-        elif isinstance(route, socket.socket):
-            way = {"host": "tunnel", "sock": route}
-        else:
-            way = {"host": route[0], "port": route[1]}
+        way = _way(route)
+        self._jump = way.get("tunnel")
 
         async def connect() -> asyncssh.SSHClientConnection:
             return await asyncssh.connect(
@@ -104,6 +99,24 @@ class Connection(Link):
     def close(self) -> None:
         disconnect(self._connection)
         disconnect(self._jump)
+
+
+def require_answer(route: Route) -> None:
+    """Raises `ConnectionLostError` unless an SSH server answers. Nothing is sent but a greeting."""
+    way = _way(route)
+    try:
+        wait(asyncio.wait_for(asyncssh.get_server_host_key(**way, config=None), 20))
+    finally:
+        disconnect(way.get("tunnel"))
+
+
+def _way(route: Route) -> dict[str, Any]:
+    """Returns asyncssh's arguments for the route. The caller closes their `tunnel`."""
+    if isinstance(route, Behind):
+        return {"host": route.address, "port": 22, "tunnel": log_in_to(route.jump_host)}
+    if isinstance(route, socket.socket):
+        return {"host": "tunnel", "sock": route}
+    return {"host": route[0], "port": route[1]}
 
 
 def log_in_to(jump: JumpHost) -> asyncssh.SSHClientConnection:

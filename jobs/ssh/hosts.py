@@ -9,9 +9,13 @@ from ...infra.fleet import Fleet, Node, PodFleet, SshFleet
 from ...spec.models.resources import VmResources
 from ..runner import RunnerContext
 from .channel import ConnectionLostError, HostKeyError, Link
-from .connection import Behind, Connection, Route
+from .connection import Behind, Connection, Route, require_answer
 from .host import Host
 from .pod_link import PodLink
+
+# Polls between two questions for the host keys, once SSH answers. After these it is one poll.
+# GCP allows ten questions a minute for each machine, and may drop its writes beyond that.
+_FIRST_KEY_PAUSES = (0.25, 0.25)
 
 
 def host_of(context: RunnerContext, fleet: Fleet, node: Node) -> Host:
@@ -29,7 +33,9 @@ class SshHost(Host):
     def __init__(self, context: RunnerContext, fleet: SshFleet, node: Node) -> None:
         super().__init__(context, fleet, node)
         self._machines = fleet
-        self._keys_asked_at = -math.inf
+        self._keys_due = -math.inf
+        self._key_pauses = iter(_FIRST_KEY_PAUSES)
+        self._has_asked = self._listens = False
         self._published: list[str] | None = []
 
     def _open(self) -> Link:
@@ -55,11 +61,17 @@ class SshHost(Host):
         return self._context.environment_store.get(f"host_keys/{self.node.id}") or []
 
     def _published_keys(self) -> list[str] | None:
-        # GCP allows ten questions a minute for each machine, and may drop its writes beyond that.
-        due = time.monotonic() - self._keys_asked_at >= self._context.world.poll
-        if self._published == [] and due:
-            self._keys_asked_at = time.monotonic()
-            self._published = self._machines.host_keys(self.node)
+        """Returns the keys that the cloud has, or None if it publishes none."""
+        if self._published != [] or time.monotonic() < self._keys_due:
+            return self._published
+        # The keys appear as the SSH server starts, so no question is spent on the boot before that.
+        if self._has_asked and not self._listens:
+            require_answer(self.route())
+            self._listens = True
+        if self._listens:
+            self._keys_due = time.monotonic() + next(self._key_pauses, 1) * self._context.world.poll
+        self._has_asked = True
+        self._published = self._machines.host_keys(self.node)
         return self._published
 
     def route(self) -> Route:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import io
+import itertools
 import json
 import platform
 import shutil
 import threading
 import time
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from . import layout, locations, snapshots
 from .locations import StorageError
 from .outputs import upload_outputs, upload_unlisted_if_due
+from .programs import Pause
 from .rclone import Bucket, open_bucket
 from .snapshots import Manifest, Snapshots
 from .state import State
@@ -25,16 +28,30 @@ class Buckets:
     def __init__(self, job: Mapping[str, Any], folder: layout.JobFolder, state: State) -> None:
         self._job, self._folder, self._state = job, folder, state
         self.abort = threading.Event()
+        self._installing = threading.Lock()
 
-    def prepare(self, pause: Callable[[float], None]) -> None:
-        """Checks access to storage, then brings the inputs and the last checkpoint."""
+    def check_storage(self, pause: Pause) -> None:
+        if self._job["storage"]:
+            self.with_retries(lambda: locations.check_writable(self._run()), pause)
+
+    def downloads(self, pause: Pause) -> list[Callable[[], None]]:
+        """Returns the work that brings the inputs and the last checkpoint, in independent parts."""
         job = self._job
-        if job["storage"]:
-            self.with_retries(lambda: locations.check_writable(self.open(job["storage"])), pause)
-        for name, address in job["inputs"].items():
-            self.with_retries(lambda n=name, a=address: self._download(n, self.open(a)), pause)
+        works = [
+            (name, partial(self._download, name, address))
+            for name, address in job["inputs"].items()
+        ]
         if job["restore"] and not self._folder.get("restored"):
-            self.with_retries(self._restore, pause)
+            works.append((job["checkpoints"], self._restore))
+
+        def in_order(chosen: Sequence[tuple[str, Callable[[], None]]]) -> None:
+            for _, work in chosen:
+                self.with_retries(work, pause)
+
+        # Where one path is inside another, the later one wins.
+        if _overlap([path for path, _ in works]):
+            return [partial(in_order, works)]
+        return [partial(in_order, [each]) for each in works]
 
     def save_snapshot(self, manifest: Manifest) -> None:
         store = Snapshots(locations.checkpoints_of(self._run(), self._job["rank"]))
@@ -57,10 +74,11 @@ class Buckets:
         return self.open(self._job["storage"])
 
     def open(self, address: Mapping[str, Any]) -> Bucket:
-        program = rclone_program(self._job["rclone"])
+        with self._installing:
+            program = rclone_program(self._job["rclone"])
         return open_bucket(address, program, progress=self._state.note, abort=self.abort)
 
-    def with_retries(self, work: Callable[[], None], pause: Callable[[float], None]) -> None:
+    def with_retries(self, work: Callable[[], None], pause: Pause) -> None:
         # Refusals too: a new service account's permissions take minutes to reach the bucket.
         delay, deadline = 1, None
         while True:
@@ -76,7 +94,8 @@ class Buckets:
             pause(delay)
             delay = min(delay * 2, 15)
 
-    def _download(self, name: str, source: Bucket) -> None:
+    def _download(self, name: str, address: Mapping[str, Any]) -> None:
+        source = self.open(address)
         if not (sizes := source.sizes()):
             raise StorageError(f"inputs.{name}: there is nothing at {source.url}.")
         began = time.monotonic()
@@ -98,6 +117,11 @@ class Buckets:
             self._state.note(report)
         elif self._job["if_no_snapshot"]:
             self._state.warn(self._job["if_no_snapshot"])
+
+
+def _overlap(paths: Sequence[str]) -> bool:
+    real = [(layout.workdir() / path).resolve() for path in paths]
+    return any(a.is_relative_to(b) for a, b in itertools.permutations(real, 2))
 
 
 def rclone_program(release: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from . import archive, evidence
 from .last_save import JobEnd, Verdict, judge
 from .layout import JobFolder
 from .snapshots import Manifest, blobs_of, new_manifest
+from .threads import side_by_side
 from .view import View, Viewer
 
 _LONGEST_QUIET, _SHORTEST_QUIET = 2.0, 0.02
@@ -177,7 +179,8 @@ class CheckpointWatcher:
             return None
         state = view.signatures(logs=False)
         try:
-            entries = {name: self._describe(entry, over) for name, entry in view.entries.items()}
+            self._copy_changed(view, over)
+            entries = {name: self._describe(entry) for name, entry in view.entries.items()}
             if over and self._finished_part().signatures(logs=False) != state:
                 return None
             if state == self._given:
@@ -202,20 +205,25 @@ class CheckpointWatcher:
         self.latest = manifest
         return manifest
 
-    def _describe(self, entry: archive.Entry, over: threading.Event | None) -> dict[str, Any]:
+    def _describe(self, entry: archive.Entry) -> dict[str, Any]:
         if not entry.is_file:
             return {} if entry.link is None else {"link": entry.link}
-        signature, digest = self._digests.get(entry.name, (None, ""))
-        if signature != entry.signature:
-            digest = self._copy(entry, over)
+        _, digest = self._digests[entry.name]
         # The copy's size, since a log may have grown meanwhile.
         size = (self._folder.blobs / digest).stat().st_size
         mode, mtime = entry.status.st_mode & 0o777, entry.status.st_mtime_ns
         return {"sha256": digest, "size": size, "mode": mode, "mtime": mtime}
 
-    def _copy(self, entry: archive.Entry, over: threading.Event | None) -> str:
+    def _copy_changed(self, view: View, over: threading.Event | None) -> None:
+        """Copies several files at once, since the job's next save may be close."""
+        copied = {name: signature for name, (signature, _) in self._digests.items()}
+        files = (entry for entry in view.entries.values() if entry.is_file)
+        changed = [entry for entry in files if copied.get(entry.name) != entry.signature]
         self._folder.blobs.mkdir(exist_ok=True)
-        draft, digest = self._folder.blobs / "draft", hashlib.sha256()
+        side_by_side(partial(self._copy, entry, over) for entry in changed)
+
+    def _copy(self, entry: archive.Entry, over: threading.Event | None) -> None:
+        draft, digest = self._folder.blobs / f"draft-{threading.get_ident()}", hashlib.sha256()
         with open(entry.path, "rb") as source, draft.open("wb") as copy:
             while chunk := source.read(archive.CHUNK):
                 if over and over.is_set():
@@ -224,7 +232,6 @@ class CheckpointWatcher:
                 copy.write(chunk)
         os.replace(draft, self._folder.blobs / digest.hexdigest())
         self._digests[entry.name] = (entry.signature, digest.hexdigest())
-        return digest.hexdigest()
 
     def _delete_unused_blobs(self) -> None:
         """Keeps the latest snapshot's copies, and those that the next try can still use."""

@@ -17,6 +17,7 @@ from .locations import StorageError
 from .masking import Masker
 from .mounts import Mounts
 from .peers import Peers
+from .preparation import bring_all
 from .processes import Processes
 from .sampler import Sampler
 from .shutdown import ShutdownWatcher
@@ -102,21 +103,7 @@ class Supervisor:
         return code
 
     def _prepare(self) -> None:
-        prepared = threading.Event()
-
-        def abort_on_interrupt() -> None:
-            while not prepared.wait(_TICK):
-                if self._interrupt():
-                    self._buckets.abort.set()
-
-        watcher = threading.Thread(target=abort_on_interrupt)
-        watcher.start()
-        try:
-            self._buckets.prepare(self._pause)
-        finally:
-            prepared.set()
-            watcher.join()
-            self._buckets.abort.clear()
+        bring_all(self._buckets, self._launcher, self._pause)
         outputs.record_inputs(self._job, self._folder)
         if self._job["checkpoints"]:
             self._prepare_checkpoints(self._job["checkpoints"])

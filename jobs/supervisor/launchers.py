@@ -39,6 +39,9 @@ class HostLauncher:
     def open_log(self) -> tuple[int, int]:
         return os.pipe()
 
+    def download(self, pause: Pause) -> None:
+        pass
+
     def prepare(self, pause: Pause) -> dict[str, str]:
         return virtualenv.activate(self._job["python"], self._state, pause)
 
@@ -84,6 +87,7 @@ class ContainerLauncher:
     def __init__(self, job: Mapping[str, Any], folder: layout.JobFolder, state: State) -> None:
         self._job, self._folder, self._state = job, folder, state
         self._files = container.shared_folder() / f"{folder.name}-{folder.command}"
+        self._engine: engine.Engine | None = None
         self._container: Container | None = None
         self._first_process: int | None = None
         self.setup_record = container.setup_record()
@@ -97,14 +101,19 @@ class ContainerLauncher:
         os.set_blocking(source, True)
         return source, sink
 
-    def prepare(self, pause: Pause) -> dict[str, str]:
-        job = self._job
-        found = engine.provide(bool(job["gpus"]), self._state.note, pause)
+    def download(self, pause: Pause) -> None:
+        found = engine.provide(bool(self._job["gpus"]), self._state.note, pause)
         # A tag may move, and the commands of one attempt must share one container.
         if self._folder.command == 1 or not Container.existing():
             self._pull(found, pause)
-        self._container = Container(found)
-        self._container.create(job)
+        self._engine = found
+
+    def prepare(self, pause: Pause) -> dict[str, str]:
+        if not self._engine:
+            self.download(pause)
+        assert self._engine
+        self._container = Container(self._engine)
+        self._container.create(self._job)
         self._first_process = self._container.start()
         return {"PYTHONUNBUFFERED": "1"}
 

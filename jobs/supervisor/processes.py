@@ -45,6 +45,10 @@ class Launcher(Protocol):
         """Returns the two ends of the pipe that takes the job's output."""
         ...
 
+    def download(self, pause: Pause) -> None:
+        """Brings what `prepare` needs and can be had early, while the inputs arrive."""
+        ...
+
     def prepare(self, pause: Pause) -> dict[str, str]:
         """Makes the job's environment if need be, and returns the variables that select it."""
         ...
