@@ -5,10 +5,7 @@ in `.ebbtideignore`, outside a repository, and on a worker that has no git.
 """
 
 import contextlib
-import os
 import re
-import subprocess
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -17,12 +14,11 @@ from pathspec import GitIgnoreSpec
 
 from ...spec.errors import Fault
 from ...spec.text import decode, with_unix_line_ends
+from .git import Repository, global_ignore_file
 
 # pathspec's patterns also match everything below a match, which would let `!folder` bring back
 # the ignored files inside it. Ending both pattern and path with NUL makes the match exact.
 _END = "\0"
-# A git hook sets these for its own repository, and they would override the folder we ask about.
-_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 # pathspec lacks POSIX's classes of characters.
 _CLASSES = {
     "[:alnum:]": "a-zA-Z0-9",
@@ -42,39 +38,6 @@ _MISTAKES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Repository:
-    """A git repository or submodule, seen from one of its folders."""
-
-    folder: Path
-    tracked: frozenset[str]
-    """The absolute paths of the tracked files below `folder`, and of their folders."""
-
-    @classmethod
-    def open(cls, folder: Path, warnings: list[Fault]) -> Self | None:
-        try:
-            listed = _git(folder, "ls-files", "-z", "--cached")
-        except _GitError as error:
-            message = f"git cannot list the tracked files, so ignored ones are not sent: {error}"
-            warnings.append(Fault(message, str(folder)))
-            return None
-        tracked: set[str] = set()
-        for name in listed.split("\0"):
-            while name and (path := os.path.join(folder, name)) not in tracked:
-                tracked.add(path)
-                name = name.rpartition("/")[0]
-        return cls(folder, frozenset(tracked))
-
-    def ignored(self, paths: Sequence[str]) -> set[str]:
-        """Returns those of the absolute `paths` that git's rules ignore, tracked or not."""
-        command = ("check-ignore", "-z", "--stdin", "--no-index", "--verbose", "--non-matching")
-        answer = _git(self.folder, *command, given="".join(f"{path}\0" for path in paths))
-        # Each path gets four fields: the rule's file, its line, its pattern and the path.
-        patterns = answer.split("\0")[2::4]
-        pairs = zip(paths, patterns, strict=True)
-        return {path for path, pattern in pairs if pattern and not pattern.startswith("!")}
-
-
 @dataclass(frozen=True)
 class _Rule:
     base: str
@@ -92,13 +55,13 @@ class Rules:
     ours: tuple[_Rule, ...] = ()
     tracked: frozenset[str] = frozenset()
     repository: Repository | None = None
-    """Where this is set, it is asked and `git` is not used."""
+    """When this is set, git itself decides, and the `git` rules are not used."""
 
     @classmethod
     def above(cls, root: Path, warnings: list[Fault]) -> Self:
         """Returns what the user's settings and the enclosing repository say about `root`."""
         top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
-        outside = cls(_read(_global_file(root), root))
+        outside = cls(_read(global_ignore_file(root), root))
         if top is None or top == root:
             return outside
         rules = outside._in_repository(top, Repository.open(root, warnings))
@@ -141,7 +104,7 @@ class Rules:
         own = _read(top / ".git/info/exclude", top)
         if repository is None:
             return replace(self, git=own + self.git, repository=None)
-        git = own + _read(_global_file(top), top)
+        git = own + _read(global_ignore_file(top), top)
         return replace(self, git=git, tracked=repository.tracked, repository=repository)
 
     def _with_gitignore(self, folder: Path, warnings: list[Fault]) -> Self:
@@ -216,34 +179,3 @@ def _content(file: Path) -> bytes:
 def _bytewise(text: str) -> str:
     """Returns a character for each byte, since that is what git's `?` matches."""
     return text.encode("utf-8", "surrogateescape").decode("ascii", "surrogateescape")
-
-
-def _global_file(root: Path) -> Path:
-    with contextlib.suppress(_GitError):
-        if named := _git(root, "config", "--path", "core.excludesFile").strip():
-            return root / named
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
-
-
-class _GitError(OSError):
-    def __str__(self) -> str:
-        return self.strerror or ""
-
-
-def _git(folder: Path, *arguments: str, given: str = "") -> str:
-    env = {key: value for key, value in os.environ.items() if key not in _HOOK_VARIABLES}
-    try:
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=folder,
-            env=env | {"GIT_FLUSH": "0"},
-            input=os.fsencode(given),
-            capture_output=True,
-            check=False,
-        )
-    except OSError as error:
-        raise _GitError(error.errno, "git is not installed.", str(folder)) from error
-    # Exit 1 means that nothing matched.
-    if done.returncode not in (0, 1):
-        raise _GitError(0, os.fsdecode(done.stderr).strip().partition("\n")[0], str(folder))
-    return os.fsdecode(done.stdout)

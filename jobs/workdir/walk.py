@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ...spec.errors import Fault
 from ..supervisor.archive import Entry
-from .ignore import Repository, Rules
+from .git import Repository
+from .ignore import Rules
 
 _LINKS_SHOWN = 5
 
@@ -30,7 +31,7 @@ class Walk:
     """Goes through a workdir one depth at a time, so that git is asked once for each depth."""
 
     root: Path
-    barred: Collection[str]
+    excluded: Collection[str]
     """Absolute paths that are never sent."""
     apply_rules: bool
     ignored: list[str] = field(default_factory=list)
@@ -45,10 +46,10 @@ class Walk:
                 self._open(folder)
                 if repository := folder.rules.repository:
                     asked[repository] += [child.path for child in folder.children]
-            answers = {path for each, paths in asked.items() for path in each.ignored(paths)}
+            git_ignored = {path for each, paths in asked.items() for path in each.ignored(paths)}
             below: list[_Folder] = []
             for folder in level:
-                yield from self._sent(folder, answers, below)
+                yield from self._sent(folder, git_ignored, below)
             level = below
 
     def _open(self, folder: _Folder) -> None:
@@ -58,19 +59,22 @@ class Walk:
             folder.rules = folder.rules.inside(folder.path, names, self.warnings)
             folder.only_tracked &= ".git" not in names
 
-    def _sent(self, folder: _Folder, answers: set[str], below: list[_Folder]) -> Iterator[Entry]:
+    def _sent(
+        self, folder: _Folder, git_ignored: set[str], below: list[_Folder]
+    ) -> Iterator[Entry]:
+        """Yields the folder's entries that are sent, and adds their folders to `below`."""
         rules = folder.rules
         for child in folder.children:
             name, status = folder.prefix + child.name, child.stat(follow_symlinks=False)
             is_folder, is_link = stat.S_ISDIR(status.st_mode), stat.S_ISLNK(status.st_mode)
             if rules.repository:
-                by_git = child.path in answers
+                by_git = child.path in git_ignored
             else:
                 by_git = folder.only_tracked or rules.git_ignores(child.path, is_folder)
             ours = rules.we_ignore(child.path, is_folder)
             unwanted = by_git and child.path not in rules.tracked if ours is None else ours
             special = not (is_folder or is_link or stat.S_ISREG(status.st_mode))
-            if unwanted or special or child.name == ".git" or child.path in self.barred:
+            if unwanted or special or child.name == ".git" or child.path in self.excluded:
                 self.ignored.append(name + "/" * is_folder)
                 continue
             yield Entry(name, child.path, status, os.readlink(child.path) if is_link else None)
