@@ -16,8 +16,8 @@ def image_faults(
     spec: TrainSpec, world: World, secrets: Mapping[str, str], warn: Callable[[Fault], None]
 ) -> Iterator[Fault]:
     # The user's cluster has logins and mirrors of its own, and a failed pull costs nothing there.
-    is_own = all(isinstance(entry, KubernetesResources) for entry in spec.resources)
-    if is_own or not (container := spec.container):
+    is_own_cluster = all(isinstance(entry, KubernetesResources) for entry in spec.resources)
+    if is_own_cluster or not (container := spec.container):
         return
     image, login = container.parsed, container.login
     password = secrets.get(login.password) if login else None

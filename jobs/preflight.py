@@ -115,8 +115,8 @@ def _notes(spec: TrainSpec, world: World) -> Iterator[str]:
     urls = [url for url in (spec.storage, *spec.inputs.values(), *mounted) if url and is_url(url)]
     for url in dict.fromkeys(urls):
         if stand_in := world.bucket_stand_in(url):
-            player = stand_in.folder or f"the server at {stand_in.s3_endpoint}"
-            yield f"No real bucket is used: {url} is played by {player}."
+            substitute = stand_in.folder or f"the server at {stand_in.s3_endpoint}"
+            yield f"No real bucket is used: {url} is played by {substitute}."
     declared = {*spec.secrets, *job_variables(spec, strict=False)}
     if any(url.startswith("s3://") for url in urls) and "AWS_ACCESS_KEY_ID" not in declared:
         yield (

@@ -1,4 +1,4 @@
-"""What every training runner does about results: keeping attempts apart, and reporting."""
+"""Keeps the outputs of a run's attempts apart, and reports on them, for every training runner."""
 
 from collections.abc import Sequence
 
@@ -15,12 +15,12 @@ _EARLIER = "earlier-outputs"
 
 
 def has_results(spec: TrainSpec) -> bool:
-    """What a writable mount cannot upload is saved with the outputs."""
+    """Whether there may be outputs to save. They include what a mount failed to upload."""
     return bool(spec.outputs or spec.metrics or spec.has_writable_mounts)
 
 
 def is_ad_hoc(context: RunnerContext) -> bool:
-    """Whether the run is a command of `exec`, or has none. Then it owes no outputs."""
+    """Whether the run is a command of `exec`, or has none. Then it need write no outputs."""
     spec = context.request.spec
     return bool(context.options.get("ad_hoc")) or (isinstance(spec, TrainSpec) and not spec.run)
 
@@ -30,7 +30,7 @@ def set_aside_earlier_outputs(context: RunnerContext, spec: TrainSpec) -> None:
     if context.attempt == 1 or not has_results(spec):
         return
     try:
-        run = _run_place(context, spec)
+        run = _open_run_storage(context, spec)
         aside = f"{_EARLIER}/before-{context.attempt}"
         if run.at("outputs").sizes():
             run.move("outputs", aside)
@@ -44,7 +44,7 @@ def discard_earlier_outputs(context: RunnerContext, spec: TrainSpec) -> None:
     if context.attempt == 1 or not has_results(spec):
         return
     try:
-        _run_place(context, spec).at(_EARLIER).clear()
+        _open_run_storage(context, spec).at(_EARLIER).clear()
     except StorageError as error:
         context.warn(f"An earlier attempt's outputs are still in storage: {error}")
 
@@ -86,7 +86,7 @@ def _missing_warning(
     return text
 
 
-def _run_place(context: RunnerContext, spec: TrainSpec) -> Location:
+def _open_run_storage(context: RunnerContext, spec: TrainSpec) -> Location:
     location = run_location(spec.storage, context.world, context.run_id)
     return open_location(
         location, spec, context.world, context.secrets() if is_url(location) else {}

@@ -23,7 +23,7 @@ class Limit:
 
 
 def describe_limit(name: LimitName, spec: Workload) -> str:
-    """The reason of a job that the limit has stopped."""
+    """Returns the reason to record for a job that this limit stopped."""
     if name == "budget":
         return "budget was reached"
     value = spec.max_duration if name == "max_duration" else f"${spec.max_cost:g}"
@@ -36,7 +36,7 @@ class AttemptResult:
 
     by: Literal["exit", "preempted", "limit", "cancel", "error"]
     reason: str | None = None
-    """For a person, such as `setup exited 1`. None exactly when the job succeeded."""
+    """A text for the user, such as `setup exited 1`. None exactly when the job succeeded."""
     exit_code: int | None = None
 
     @property
@@ -70,6 +70,10 @@ class JobError(Exception):
 
 class UnusableError(JobError):
     """What was provisioned never became fit for the job: no SSH, or no GPUs."""
+
+
+class PreemptedError(Exception):
+    """Raised by `connect` or `upload` when the cloud says that a machine was taken away."""
 
 
 class CollectError(Exception):
@@ -163,11 +167,11 @@ class RunnerContext(Protocol):
         ...
 
     def retire_old_generations(self) -> bool:
-        """Destroy those of steps that `overlap`, and say whether there were any."""
+        """Destroy the replaced generations of steps that `overlap`. True if there were any."""
         ...
 
     def revert_changes(self) -> None:
-        """Undo now what this run changed of a kept environment's steps, the runner's own apart."""
+        """Undo this run's changes to a kept environment's steps, except the runner's own."""
         ...
 
     def log(self, node: int = 0) -> Log: ...
@@ -253,7 +257,3 @@ class Runner(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Drop connections and threads. The job is not touched."""
-
-
-class PreemptedError(Exception):
-    """Raised by `connect` or `upload` when the cloud says that a machine was taken away."""

@@ -1,4 +1,4 @@
-"""Our own code for the driver, as a zip file and the few lines that load it."""
+"""Packs ebbtide's code for the driver as a zip file, and writes the lines that load it."""
 
 import io
 import zipfile
@@ -23,7 +23,7 @@ def bundle() -> bytes:
 
 
 def loader(folder: str) -> str:
-    """Source that defines `_ebbtide_launch`. `folder` is an expression for the staging folder."""
+    """Returns source that imports `_ebbtide_launch`. `folder` is the staging folder, as source."""
     return (
         "import sys\n"
         f'sys.path.insert(0, {folder} + "/{BUNDLE}")\n'

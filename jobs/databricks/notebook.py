@@ -1,4 +1,4 @@
-"""A notebook runs inside one of ours, which gives it the workdir and variables of a script."""
+"""Imports the user's notebooks, and a wrapper that gives them a script's workdir and variables."""
 
 import base64
 import posixpath
@@ -43,7 +43,7 @@ _ebbtide.end()
 """
 
 
-def is_run_by_others(file: Path) -> bool:
+def is_notebook(file: Path) -> bool:
     """Whether Databricks would take this file for a notebook, which `%run` can name."""
     suffix = file.suffix.lower()
     if suffix not in (".ipynb", *_LANGUAGES) or not file.is_file():

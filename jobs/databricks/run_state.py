@@ -20,7 +20,7 @@ def is_running(run: Run) -> bool:
 def judge(
     run: Run, result: dict[str, Any] | None, stopped_by: str | None, error: str
 ) -> AttemptResult:
-    """Decides the ending. Success needs both the sidecar's `result` and Databricks' state."""
+    """Decides how the job ended. Success needs the sidecar's `result` and Databricks' state."""
     state = run.state.result_state if run.state else None
     details = run.status.termination_details if run.status else None
     code = result["exit_code"] if result else None
@@ -30,18 +30,18 @@ def judge(
     if result and code is not None and not stopped_by:
         if result["reason"] and state is not RunResultState.CANCELED:
             return AttemptResult("exit", result["reason"], code)
-        # A cancel that comes after the job's own end takes nothing from it.
+        # A job that had already succeeded still counts when its run is then cancelled.
         if not result["reason"] and state in (RunResultState.SUCCESS, RunResultState.CANCELED):
             return AttemptResult("exit", None, code)
     if stopped_by or state is RunResultState.CANCELED:
         return AttemptResult("cancel", "the Databricks run was cancelled", code)
-    own = details is not None and details.code is TerminationCodeCode.RUN_EXECUTION_ERROR
+    job_failed = details is not None and details.code is TerminationCodeCode.RUN_EXECUTION_ERROR
     message = (details and details.message) or (run.state and run.state.state_message)
     # For the job's own failure the message only says to see the output.
-    words = (error or message) if own else (message or error)
+    cause = (error or message) if job_failed else (message or error)
     if state is RunResultState.SUCCESS:
-        words = "its log and outputs were never saved. A notebook must not restart Python"
-    reason = f"the Databricks run failed: {words or 'it gave no reason'}"
+        cause = "its log and outputs were never saved. A notebook must not restart Python"
+    reason = f"the Databricks run failed: {cause or 'it gave no reason'}"
     if result and result["reason"]:
         reason = f"{result['reason']}; {reason}"
-    return AttemptResult("exit" if own else "error", reason)
+    return AttemptResult("exit" if job_failed else "error", reason)

@@ -35,13 +35,13 @@ from .submission import Submission
 
 T = TypeVar("T")
 
-# In polls, for which a real world's 10 s make 15 minutes and 1 minute.
+# How long an API outage is waited out, in polls. At a real cloud's 10 s: 15 minutes and 1 minute.
 _RETRY_POLLS = 90
 _RETRY_POLLS_WHEN_ENDING = 6
 # Seconds, after stop_timeout, in which the driver must show that it is saving the outputs.
-_SAVING = 60
+_SAVING_SECONDS = 60
 # Seconds that the run's server-side timeout leaves for saving.
-_MARGIN = 600
+_MARGIN_SECONDS = 600
 _LONGEST_TIMEOUT = 2**31 - 1
 
 
@@ -89,15 +89,16 @@ class DatabricksRunner(Runner):
             run = self._follow(self._store.get("run_id") or self._submit())
         finally:
             self._retry_polls = _RETRY_POLLS_WHEN_ENDING
-        # A cluster that was lost later may give the same reason, but a job never runs twice.
+        # Failover is only for a job that never started. A cluster lost later may give the same
+        # reason, and the job must not run twice.
         if self._compute.is_job_cluster and not self._job.staging.has_started():
             self._with_retries(lambda: self._compute.raise_if_refused(run))
-        return self._ending(run)
+        return self._result_of(run)
 
     def poll(self) -> AttemptResult | None:
         run_id = self._find_run()
         run = self._get_if_over(run_id) if run_id else None
-        return self._ending(run) if run else None
+        return self._result_of(run) if run else None
 
     def stop(self) -> None:
         if run_id := self._find_run():
@@ -130,7 +131,7 @@ class DatabricksRunner(Runner):
         answer = self._with_retries(
             lambda: self._client.jobs.submit(
                 run_name=job.name,
-                tasks=[job.task(self._compute.of_task)],
+                tasks=[job.task(self._compute.task_fields)],
                 idempotency_token=hashlib.sha256(job.staging.folder.encode()).hexdigest(),
                 timeout_seconds=self._timeout(),
             )
@@ -142,7 +143,7 @@ class DatabricksRunner(Runner):
         """Returns the server-side timeout, a fallback for the limit that the driver enforces."""
         if (limit := self.context.limit()) is None:
             return 0
-        end = limit.at + self._spec.stop_timeout.seconds + _MARGIN
+        end = limit.at + self._spec.stop_timeout.seconds + _MARGIN_SECONDS
         if limit.name != "max_duration":  # it moves back if the cluster shrinks
             end = max(end, self.context.request.deadline or end)
         return math.ceil(min(max(end - time.time(), 1), _LONGEST_TIMEOUT))
@@ -155,7 +156,7 @@ class DatabricksRunner(Runner):
 
         def search() -> int | None:
             runs = self._client.jobs.list_runs(
-                run_type=RunType.SUBMIT_RUN, start_time_from=int((since - _MARGIN) * 1000)
+                run_type=RunType.SUBMIT_RUN, start_time_from=int((since - _MARGIN_SECONDS) * 1000)
             )
             return next((run.run_id for run in runs if run.run_name == self._job.name), None)
 
@@ -212,7 +213,7 @@ class DatabricksRunner(Runner):
         ended = poll_until(
             lambda: self._get_if_over(run_id),
             every=min(self.context.world.poll, 2),
-            timeout=_SAVING,
+            timeout=_SAVING_SECONDS,
             pause=self.context.pause,
         )
         if not ended:
@@ -221,16 +222,16 @@ class DatabricksRunner(Runner):
 
     def _await_saving(self, run_id: int) -> None:
         staging = self._job.staging
-        give_up = time.monotonic() + self._spec.stop_timeout.seconds + _SAVING
+        give_up = time.monotonic() + self._spec.stop_timeout.seconds + _SAVING_SECONDS
         saved = 0
         while run_state.is_running(self._get(run_id)) and staging.result() is None:
             if (parts := len(staging.names("outputs"))) > saved:
-                saved, give_up = parts, time.monotonic() + _SAVING
+                saved, give_up = parts, time.monotonic() + _SAVING_SECONDS
             if time.monotonic() > give_up:
                 return
             self.context.pause(min(self.context.world.poll, 2))
 
-    def _ending(self, run: Run) -> AttemptResult:
+    def _result_of(self, run: Run) -> AttemptResult:
         staging, stopped_by = self._job.staging, self._store.get("stopped_by")
         result = staging.result()
         if result is None and not stopped_by:
@@ -238,8 +239,8 @@ class DatabricksRunner(Runner):
             self.context.pause(self.context.world.poll)
             result = staging.result()
         staging.copy_log(self.context.log())
-        told = result is not None and result["exit_code"] is not None
-        error = "" if told or stopped_by else self._databricks_error(run)
+        has_exit_code = result is not None and result["exit_code"] is not None
+        error = "" if has_exit_code or stopped_by else self._databricks_error(run)
         ending = run_state.judge(run, result, stopped_by, error)
         if ending.by != "limit":
             return ending

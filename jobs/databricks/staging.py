@@ -14,7 +14,7 @@ from .driver.chunks import ChunkWriter, joined
 from .driver.sidecar import FORMAT
 
 Retrier = Callable[[Callable[[], Any]], Any]
-"""Does some work, and again for as long as its errors are worth waiting out."""
+"""Calls a function, and retries it on transient errors."""
 
 
 class Staging:
@@ -74,7 +74,7 @@ class Staging:
         return joined(read, count)
 
     def copy_log(self, log: Log) -> None:
-        """Appends the new pieces of the log. Each is named by its offset, so none is listed."""
+        """Appends the new pieces of the log. Each is named by its offset, which saves a listing."""
         if not self._aligned and (size := log.size):
             # A kill may have cut the last append short.
             offsets = [int(name) for name in self.names("log") if name.isdecimal()]

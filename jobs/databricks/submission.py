@@ -82,7 +82,7 @@ class Submission:
                 self._with_retries(lambda key=key, name=name: self._put_secret(key, values[name]))
 
     def task(self, cluster: Mapping[str, Any]) -> SubmitTask:
-        """`cluster` holds the task's `existing_cluster_id` or its `new_cluster`."""
+        """Describes the task. `cluster` holds its `existing_cluster_id` or its `new_cluster`."""
         task = SubmitTask.from_dict({"task_key": "job", **cluster})
         folder = self.staging.folder
         if isinstance(self._run, Notebook):
@@ -131,6 +131,7 @@ class Submission:
         self._client.secrets.put_secret(self._scope or "", key, string_value=value)
 
     def _plan(self) -> dict[str, Any]:
+        """Returns the content of `job.json`, which the driver reads."""
         context, spec, run = self._context, self._spec, self._run
         values = context.secrets()
         keys = self._secret_keys()
@@ -141,7 +142,8 @@ class Submission:
             "setup": spec.setup,
             "envs": {
                 **context.envs(),
-                **{name: "" for name in keys if values.get(name) == ""},  # a scope takes none such
+                # A secret scope refuses an empty value.
+                **{name: "" for name in keys if values.get(name) == ""},
                 "EBBTIDE_RUN_ID": context.run_id,
                 "EBBTIDE_ATTEMPT": str(context.attempt),
             },
@@ -170,7 +172,7 @@ class Submission:
             main = os.path.normpath(target)
             # The others too, so that `%run ./other` finds them.
             for name in files:
-                if name != main and notebook.is_run_by_others(root / name):
+                if name != main and notebook.is_notebook(root / name):
                     # One that is broken matters only if it is run, and then Databricks says so.
                     with contextlib.suppress(InvalidError), translated():
                         notebook.import_notebook(self._client, self._notebooks, name, root / name)

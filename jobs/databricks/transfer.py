@@ -1,4 +1,4 @@
-"""The job's files, between this worker and the staging folder."""
+"""Moves the job's files between this worker and the staging folder."""
 
 import tempfile
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from .staging import Staging
 
 
 def send(staging: Staging, folder: str, entries: Iterable[archive.Entry]) -> int:
-    """Returns the number of parts."""
+    """Uploads the entries as one archive, and returns the number of its parts."""
     writer: Any = staging.writer(folder)
     archive.write(entries, writer)
     return writer.finish()

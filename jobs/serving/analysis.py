@@ -10,7 +10,7 @@ from ...spec.loading.samples import Sample
 from ...spec.models.serve import Canary
 from ..runner import JobError
 
-# With fewer real requests than this, one caller's mistake would decide the matter.
+# With fewer real requests than this, one caller's mistake would fail the canary.
 _ENOUGH_REQUESTS = 20
 
 
@@ -28,7 +28,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Counts:
-    """Predictions, by the server's own metrics."""
+    """The numbers of predictions that succeeded and failed, from the server's own metrics."""
 
     succeeded: int = 0
     failed: int = 0
@@ -78,7 +78,7 @@ def judge_errors(canary: Counts, replayed: Counts, stable: Counts, rules: Canary
             "its metrics show no request, and no data means no promotion. "
             "Add canary.samples, or lengthen canary.bake."
         )
-    # Apart too, or the replayed samples would hide a failure of every real request.
+    # Real requests are also judged alone, or replayed samples could hide that all of them fail.
     live = canary - replayed
     for counts in [canary, live] if live.total >= _ENOUGH_REQUESTS else [canary]:
         if counts.error_rate > rules.max_error_rate + stable.error_rate:

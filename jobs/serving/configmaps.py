@@ -1,4 +1,4 @@
-"""A local model on the user's own cluster, where ebbtide has no bucket: it goes in ConfigMaps."""
+"""Stores a local model in ConfigMaps, on the user's own cluster, where ebbtide has no bucket."""
 
 import base64
 import gzip

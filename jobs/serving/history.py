@@ -19,11 +19,11 @@ class History(BaseModel):
 
     format: int = _FORMAT
     good: Revision | None = None
-    """The last one that passed. Whatever goes wrong, this one serves afterwards."""
+    """The last revision that passed. It is restored if a rollout fails."""
     earlier: tuple[Revision, ...] = ()
-    """Those that `rollback` goes back to, the latest first."""
+    """The revisions that `rollback` goes back to, the latest first."""
     owner: AccountOutputs | None = None
-    """That of the objects among which `good` passed."""
+    """The service account under which `good` passed. Another one means another cluster."""
     node_selector: dict[str, str] = {}
     """The nodes on which `good` runs."""
     run_id: str = ""

@@ -11,7 +11,7 @@ from ...spec.errors import SpecError
 
 
 def local_files(folder: Path) -> dict[str, str]:
-    """Each file's MD5 as Cloud Storage writes it, so that a copy there is the same model."""
+    """Returns each file's MD5 in Cloud Storage's format, so that a copy there has this digest."""
     files: dict[str, str] = {}
     for parent, _, names in os.walk(folder, followlinks=True):
         for path in (Path(parent, name) for name in names):
@@ -29,7 +29,7 @@ def digest(files: Mapping[str, str]) -> str:
 
 
 def choose_version(url: str, paths: Collection[str], wanted: int | None) -> tuple[int, str]:
-    """The version to serve and its folder's name, given the paths of the files below `url`."""
+    """Returns the version to serve and its folder's name, given the files' paths below `url`."""
     folders = {path.partition("/")[0] for path in paths if "/" in path}
     versions = {int(name): name for name in sorted(folders) if name.isascii() and name.isdecimal()}
     if not versions:

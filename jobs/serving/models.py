@@ -56,6 +56,7 @@ class Models:
         self._storage = Storage(context.world)
 
     def deliver(self) -> Model:
+        """Finds the version to serve, and copies it if pods could not load it where it is."""
         if not (path := self._spec.model.path):
             return self._read_by_pod(in_image(self._spec.model.name))
         if path.startswith("pvc://"):
@@ -117,7 +118,7 @@ class Models:
         return Model(version=version, digest=model_digest.digest(_below(folder, files)), url=url)
 
     def _missing(self, model: Model, names: Collection[str]) -> dict[str, str]:
-        """The URL of each file that has not been put there yet. An object is whole or absent."""
+        """Returns the URL of each file that is not in the bucket yet. Uploads are atomic."""
         folder = f"{model.url}/{model.version}"
         there = self._storage.files(folder)
         return {name: f"{folder}/{name}" for name in names if name not in there}

@@ -21,7 +21,7 @@ from ...spec.models.serve import TF_SERVING_IMAGE
 from .analysis import CanaryFailedError
 
 _LOG_TRIES = 8
-# The default tag follows TensorFlow's naming, but this is the newest that others are known to use.
+# The default GPU tag is inferred from TensorFlow's naming. This is the newest one known to exist.
 _KNOWN_GPU_IMAGE = "tensorflow/serving:2.19.1-gpu"
 
 
@@ -29,12 +29,18 @@ _KNOWN_GPU_IMAGE = "tensorflow/serving:2.19.1-gpu"
 class PodFailure:
     text: str
     container: str
-    lasting: bool = True
-    """False for a failed pull, which may be the registry's bad moment."""
+    permanent: bool = True
+    """False for a failed pull, since the registry may recover."""
     exited: bool = False
 
 
 class Pods:
+    """Watches the pods of one service.
+
+    An image's pull may keep failing for `pull_timeout` seconds, and a pod may wait
+    `node_timeout` seconds for a node that an autoscaler is adding.
+    """
+
     def __init__(
         self,
         api: KubernetesApi,
@@ -44,9 +50,6 @@ class Pods:
         pull_timeout: float,
         node_timeout: float,
     ) -> None:
-        """An image's pull may keep failing for `pull_timeout` seconds, and a pod may wait
-        `node_timeout` for a node that an autoscaler is adding.
-        """
         self.api = api
         self._place = place
         self._pause = pause
@@ -89,25 +92,25 @@ class Pods:
             if time.monotonic() < node_due and any(map(self._is_getting_a_node, waiting)):
                 give_up = time.monotonic() + timeout
             for pod in waiting:
-                self.require_hope(pod)
+                self.raise_if_failed(pod)
             if time.monotonic() > give_up:
                 why = self.explain(waiting[0]) if waiting else complaints(deployment)
                 raise CanaryFailedError(f"it was not ready within canary.load_timeout. {why}")
             self._pause(1)
 
-    def require_hope(self, pod: Json) -> None:
-        """Raises if waiting for this pod is of no use."""
+    def raise_if_failed(self, pod: Json) -> None:
+        """Raises if the pod will never start. Reports once that it waits for a node."""
         name = pod["metadata"]["name"]
         if failure := find_trouble(pod):
             since = self._failing_since.setdefault(name, time.monotonic())
-            if failure.lasting or time.monotonic() - since > self._pull_timeout:
+            if failure.permanent or time.monotonic() - since > self._pull_timeout:
                 raise CanaryFailedError(self.explain(pod))
         elif (why := complaints(pod)) and why not in self._noted:
             self._noted.add(why)
             self._note(f"Waiting for a node. {why}")
 
-    def require_unbroken(self, names: list[str]) -> None:
-        """Raises if one of these pods has gone, restarted or stopped being ready."""
+    def require_healthy(self, names: list[str]) -> None:
+        """Raises if one of these canary pods has gone, restarted or stopped being ready."""
         present = {pod["metadata"]["name"]: pod for pod in self.of("canary")}
         for name in names:
             if name not in present:
@@ -115,9 +118,8 @@ class Pods:
                     f"pod {name} was evicted or deleted. {self._warnings(name)}"
                 )
             pod = present[name]
-            if not is_ready(pod) or any(
-                status["restartCount"] for status in container_statuses(pod)
-            ):
+            restarted = any(status["restartCount"] for status in container_statuses(pod))
+            if restarted or not is_ready(pod):
                 raise CanaryFailedError(self.explain(pod))
 
     def explain(self, pod: Json) -> str:
@@ -171,7 +173,7 @@ def find_trouble(pod: Json) -> PodFailure | None:
             text = f"cannot start its image {status['image']}: {waiting['reason']}"
             if status["image"].endswith(f"{TF_SERVING_IMAGE}-gpu"):
                 text += f". If that tag does not exist, set container.image to {_KNOWN_GPU_IMAGE}"
-            return PodFailure(text, name, lasting=waiting["reason"] in HOPELESS)
+            return PodFailure(text, name, permanent=waiting["reason"] in HOPELESS)
         ended = state.get("terminated") or status.get("lastState", {}).get("terminated")
         if ended and ended.get("reason") == "OOMKilled":
             return PodFailure("ran out of memory. Raise container.memory", name, exited=True)

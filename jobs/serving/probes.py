@@ -17,12 +17,14 @@ from .pods import Pods
 from .tfserving_client import TfServingClient
 
 _REPLAY_GAP = 0.2
-_LOOK_EVERY = 2
+_CHECK_EVERY = 2
 # So many failures end a bake early. Fewer are judged at its end, with all its data.
 _CLEAR_FAILURES = 10
 
 
 class CanaryProbe:
+    """Tests a revision's pods. Raises `CanaryFailedError` if they must not serve."""
+
     def __init__(
         self,
         pods: Pods,
@@ -54,7 +56,7 @@ class CanaryProbe:
             self._note(judge_answers(answers, self._rules))
 
     def bake(self, names: list[str], revision: Revision, old: Revision) -> None:
-        """Let these canary pods into the Service, and judge what becomes of their requests."""
+        """Lets these canary pods into the Service, and judges their error rate and answers."""
         with (
             self._servers(names, revision) as canaries,
             self._servers(self._pods.ready("stable"), old) as stable,
@@ -73,11 +75,11 @@ class CanaryProbe:
                 self._pods.api.label(POD, name, {TRAFFIC_LABEL: "on"})
             share = len(canaries) / (len(canaries) + len(stable))
             self._note(f"The canary takes {share:.0%} of new connections for {self._rules.bake}.")
-            turns = zip(itertools.cycle(canaries), itertools.cycle(self._samples))
+            requests = zip(itertools.cycle(canaries), itertools.cycle(self._samples))
             end = time.monotonic() + self._rules.bake.seconds
             while True:
-                answers += self._replay(turns, min(end, time.monotonic() + _LOOK_EVERY))
-                self._pods.require_unbroken(names)
+                answers += self._replay(requests, min(end, time.monotonic() + _CHECK_EVERY))
+                self._pods.require_healthy(names)
                 counts = canary_use.read()
                 if time.monotonic() >= end:
                     break
@@ -89,12 +91,13 @@ class CanaryProbe:
             judge_answers(answers, self._rules)
 
     def _replay(
-        self, turns: Iterator[tuple[TfServingClient, Sample]], until: float
+        self, requests: Iterator[tuple[TfServingClient, Sample]], until: float
     ) -> Iterator[Answer]:
         """Sends samples, at least one, so that even a quiet service and a short bake have data."""
         while True:
-            if turn := next(turns, None):
-                yield turn[0].predict(turn[1])
+            if request := next(requests, None):
+                server, sample = request
+                yield server.predict(sample)
             self._pause(_REPLAY_GAP)
             if time.monotonic() >= until:
                 return

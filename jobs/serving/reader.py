@@ -1,4 +1,4 @@
-"""Looks into a volume claim or an image, which only a pod can do."""
+"""Lists a model's files in a volume claim or an image, which only a pod can read."""
 
 import secrets
 import time
@@ -24,7 +24,7 @@ _READER = "reader"
 def read_files(
     spec: ServeSpec, url: str, pods: Pods, place: Namespace, owner: AccountOutputs, pause: Pause
 ) -> dict[str, str]:
-    """The checksums of the files at `url`, by path."""
+    """Returns the checksums of the files at `url`, by path."""
     api = pods.api
     name = f"{owner.name}-{_READER}-{secrets.token_hex(3)}"
     metadata = {"name": name, "labels": place.labels, "ownerReferences": owner.references}
@@ -32,7 +32,7 @@ def read_files(
         api.create(POD, {"metadata": metadata, "spec": _reader(spec, url, owner)})
         give_up = time.monotonic() + spec.canary.load_timeout.seconds
         while (pod := api.get(POD, name)) and pod["status"]["phase"] != "Succeeded":
-            pods.require_hope(pod)
+            pods.raise_if_failed(pod)
             if time.monotonic() > give_up or pod["status"]["phase"] == "Failed":
                 raise CanaryFailedError(f"{url} could not be read: {pods.explain(pod)}")
             pause(1)

@@ -27,11 +27,11 @@ class Rollout(Runner):
         super().__init__(context)
         self._spec = serve_spec(context.request)
         self._rules = self._spec.canary
-        self._going_back = bool(context.options.get("rollback"))
+        self._is_rollback = bool(context.options.get("rollback"))
         self._undoing = False
 
     def connect(self) -> None:
-        self._service.pods.of("stable")
+        self._service.pods.of("stable")  # fails here if the cluster does not answer
         history = self._history
         if not self._begun and history.phase not in ("done", "undone"):
             self.context.note(f"Undoing the rollout that {history.run_id} left unfinished.")
@@ -41,7 +41,7 @@ class Rollout(Runner):
     def upload(self) -> None:
         if self._begun:
             return
-        if not self._going_back:
+        if not self._is_rollback:
             candidate = revision_of(self._spec, self._models.deliver())
         elif not (candidate := next(iter(self._history.earlier), None)):
             raise JobError(f"{self._spec.name} has no earlier version to go back to.")
@@ -105,7 +105,7 @@ class Rollout(Runner):
         history, service = self._history, self._service
         new, old = history.candidate, history.good
         assert new
-        going_back, nodes = self._going_back, service.newest_nodes
+        going_back, nodes = self._is_rollback, service.newest_nodes
         if new == old and nodes == history.node_selector:
             self.context.note(f"{str(new).capitalize()} is served already. Checking it.")
         elif history.phase != "promoting" and not going_back:
@@ -147,7 +147,7 @@ class Rollout(Runner):
         except TransientError:
             # If a request has killed it, the kubelet takes a moment to say so.
             self._pause(3)
-            service.pods.require_unbroken(names)
+            service.pods.require_healthy(names)
             raise
 
     @property

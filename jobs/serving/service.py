@@ -54,7 +54,7 @@ class Service:
     def deploy(
         self, track: Track, revision: Revision, nodes: dict[str, str], replicas: int | None = None
     ) -> None:
-        """Returns once the track runs that revision, on those nodes, and nothing else."""
+        """Applies the track's Deployment, and waits until it runs only that revision."""
         step = DeploymentStep(
             place=self.place,
             owner=self.owner,

@@ -78,7 +78,7 @@ def address(
 
 
 def machine_rclone(world: World, is_pod: bool) -> dict[str, Any]:
-    """A pod may have no way out to the internet, so it prefers the rclone of its image."""
+    """Says where a node gets rclone. A pod prefers its image's, as it may have no internet."""
     site = f"https://downloads.rclone.org/v{RCLONE_VERSION}"
     return {
         "path": None if is_pod else world.machine_program(_PACKAGE, "rclone"),

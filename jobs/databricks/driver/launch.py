@@ -58,13 +58,13 @@ class Job:
         root = os.path.normpath(
             os.path.join(self.workdir, os.path.dirname(self.plan["file"] or ""))
         )
-        self._equip_executors(root)
+        self._prepare_executors(root)
         if is_first:
             self._unpack("inputs")
             results.record("input")
             home.mark_unpacked(self.home)
         os.chdir(self.workdir)
-        os.environ.update(_as_one_node())
+        os.environ.update(_single_node_variables())
         # pip then installs into the task's own environment, which the executors share.
         os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         os.environ.update({**self._setup_variables, MARK: self.mark})
@@ -101,8 +101,8 @@ class Job:
             stream = joined(lambda part: Path(self.folder, name, part).read_bytes(), count)
             archive.extract(stream, self.workdir, trusted=True)
 
-    def _equip_executors(self, root: str) -> None:
-        """Functions that Spark sends to the executors find the same variables and modules."""
+    def _prepare_executors(self, root: str) -> None:
+        """Gives Spark's executors the job's variables and modules."""
         context = self.runtime.spark.sparkContext
         context.environment.update(
             {
@@ -154,8 +154,8 @@ def _modules(root: str) -> Iterator[str]:
         yield from filter(os.path.isfile, paths)
 
 
-def _as_one_node() -> dict[str, str]:
-    """What a job finds on any other machine, so that one script can fail over between them."""
+def _single_node_variables() -> dict[str, str]:
+    """Returns the variables of a one-node job, so that the same script also runs on a VM."""
     return {
         "NODE_RANK": "0",
         "NUM_NODES": "1",
@@ -167,7 +167,7 @@ def _as_one_node() -> dict[str, str]:
 
 
 def _judge(error: BaseException, subject: str) -> tuple[int, str | None]:
-    """The exit code and reason. What `python` would have printed goes to the log."""
+    """Returns an error's exit code and reason, and prints what `python` would have printed."""
     if isinstance(error, home.PreparationError):
         return error.code, str(error)
     if isinstance(error, Stopped):
@@ -194,7 +194,7 @@ def _raise_if_failed(result: dict[str, Any]) -> None:
 
 
 def main(folder: str, volume: str) -> None:
-    """Returns on success. Under Databricks' IPython, even `sys.exit(0)` would fail the run."""
+    """Runs the job, and raises if it failed. On Databricks even `sys.exit(0)` fails a run."""
     job = Job(folder, volume)
     code, reason = 0, None
     try:

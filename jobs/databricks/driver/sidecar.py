@@ -1,4 +1,4 @@
-"""Runs beside the job on the driver: ships its log, holds its limit and saves its outputs.
+"""Runs beside the job on the driver: ships its log, enforces its limit and saves its outputs.
 
 Databricks returns only the last 5 MB of a log, and only at the end. This is a process of its own
 so that it works while the job holds the interpreter, and after the job has crashed it.
@@ -105,7 +105,7 @@ class Sidecar:
 
     def _ship(self, retry: bool = False) -> None:
         while self._unsent:
-            # A write that seemed to fail may have been read, so its repeat must be the same.
+            # The worker may have read a write that seemed to fail, so a retry sends the same bytes.
             self._piece = self._piece or len(self._unsent)
             data = bytes(self._unsent[: self._piece])
             try:
@@ -178,7 +178,7 @@ def _signal(pids: list[int], number: int) -> None:
 
 
 def _read_message() -> dict[str, Any] | None:
-    """Unbuffered, or `select` would miss a second line that had been read with the first."""
+    """Reads a line of JSON from stdin, unbuffered so that `select` sees the next line."""
     line = bytearray()
     while (byte := os.read(0, 1)) not in (b"", b"\n"):
         line += byte
@@ -191,7 +191,7 @@ def _load(path: str) -> dict[str, Any]:
 
 
 def _put(path: str, data: bytes) -> None:
-    """Whole or not at all. It makes no folder, so staging that was removed stays removed."""
+    """Writes a file atomically. It makes no folder, so removed staging stays removed."""
     with open(f"{path}.part", "wb") as file:
         file.write(data)
     os.replace(f"{path}.part", path)
