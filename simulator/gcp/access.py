@@ -64,6 +64,6 @@ class Access:
 
 
 def is_public_read(request: Request) -> bool:
-    """A bucket passes as a public one if its name says so."""
+    """Whether the request lists a public bucket, which is one with `public` in its name."""
     listing = re.fullmatch(r"/gcp/storage/storage/v1/b/[^/]*public[^/]*/o", request.path)
     return request.method == "GET" and listing is not None

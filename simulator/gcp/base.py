@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from ..errors import CloudError
 from ..plugin import Call, Handler, auto_name
-from ..store import Json, Resource
+from ..store import Json, Resource, Store
 from . import errors, hardware
 from .policies import Policies
 
@@ -28,7 +28,7 @@ NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
 
 class ComputeHandler(Handler):
-    """A resource of any type that lists an id in `data["uses"]` keeps that one from deletion."""
+    """One Compute Engine type. A resource cannot be deleted while another's `uses` lists it."""
 
     # As in the REST API's paths: "global", "regions" or "zones", then such as "networks".
     scope = "global"
@@ -48,14 +48,16 @@ class ComputeHandler(Handler):
         if "labels" in call.inputs and not self.takes_labels:
             raise CloudError(f'{self.type} has no argument "labels": Invalid or unknown key')
 
+    @classmethod
+    def id_of(cls, project: str, name: str, location: str = "global") -> str:
+        return f"{scope_path(project, cls.scope, location)}/{cls.collection}/{name}"
+
     def identify(self, call: Call) -> Resource:
         name = call.inputs["name"]
         location = "global" if self.scope == "global" else setting(call, self.scope[:-1])
         location = location.rpartition("/")[2]
         region = hardware.region_of(location) if self.scope == "zones" else location
-        id = (
-            f"{scope_path(setting(call, 'project'), self.scope, location)}/{self.collection}/{name}"
-        )
+        id = self.id_of(setting(call, "project"), name, location)
         labels = self.labels(call) if self.takes_labels else described_labels(call.inputs)
         data = {"number": str(random.getrandbits(62)), "uses": []}
         return Resource(self.type, id, name, location, region, labels, data=data)
@@ -76,10 +78,10 @@ class ComputeHandler(Handler):
         self.admit(resource, call.inputs)
 
     def admit(self, resource: Resource, inputs: Json) -> None:
-        """The type's own refusals. It also notes what the resource uses."""
+        """Applies the type's own checks, and records what the resource uses in `data["uses"]`."""
 
     def create(self, resource: Resource, call: Call) -> None:
-        self.store.section("gcp-deleted").pop(resource.id, None)
+        deleted(self.store).pop(resource.id, None)
         resource.outputs |= {"project": project_of(resource), "selfLink": LINK + resource.id}
         resource.outputs["creationTimestamp"] = timestamp(resource.created)
         if self.scope != "global":
@@ -93,7 +95,7 @@ class ComputeHandler(Handler):
     def delete(self, resource: Resource) -> None:
         if users := self.users(resource):
             raise errors.in_use(self.kind, resource.id, users[0].id)
-        self.store.section("gcp-deleted")[resource.id] = True
+        deleted(self.store)[resource.id] = True
 
     def view(self, resource: Resource) -> Json:
         """The resource as the REST API shows it."""
@@ -108,7 +110,7 @@ class ComputeHandler(Handler):
             **self.details(resource),
         }
         if self.scope != "global":
-            shown[self.scope[:-1]] = LINK + resource.id.rsplit("/", 2)[0]
+            shown[self.scope[:-1]] = LINK + scope_of(resource)
         return {key: value for key, value in shown.items() if value not in (None, "", [], {})}
 
     def presumed(self, id: str) -> Json | None:
@@ -131,12 +133,12 @@ class ComputeHandler(Handler):
             resource.labels = self.labels(call)
 
     def refer(self, owner: Resource, reference: str, collection: str) -> str:
-        """The id behind a name, a partial path or a link.
+        """Returns the id behind a name, a partial path or a link, unless that was deleted.
 
-        One that the simulator never made is taken for the user's own. One it deleted is gone.
+        An id that the simulator never made is taken for the user's own resource.
         """
         id = resolve(reference, collection, project_of(owner), owner.region, owner.location)
-        if id in self.store.section("gcp-deleted"):
+        if id in deleted(self.store):
             raise errors.not_found(id)
         return id
 
@@ -156,6 +158,16 @@ def scope_path(project: str, scope: str, location: str) -> str:
 
 def project_of(resource: Resource) -> str:
     return resource.id.split("/")[1]
+
+
+def scope_of(resource: Resource) -> str:
+    """Returns the start of a Compute Engine id, such as "projects/P/zones/Z"."""
+    return resource.id.rsplit("/", 2)[0]
+
+
+def deleted(store: Store) -> Json:
+    """Returns the table of deleted ids and service accounts' emails. Others are taken to exist."""
+    return store.section("gcp-deleted")
 
 
 def setting(call: Call, name: str) -> str:

@@ -44,7 +44,7 @@ class Disk(ComputeHandler):
         self.world.machines.erase_disk(resource.id)
 
     def details(self, resource: Resource) -> Json:
-        zone = resource.id.rsplit("/", 2)[0]
+        zone = base.scope_of(resource)
         return {
             "status": {"ready": "READY"}.get(resource.phase, resource.phase.upper()),
             "sizeGb": str(resource.outputs["size"]),
@@ -68,7 +68,7 @@ def checked_disk(inputs: Json) -> Json:
 
 
 def image_size(image: str) -> int:
-    """In GB. An image outside the Deep Learning project is taken on trust."""
+    """Returns the size in GB. An image outside the Deep Learning project is taken to exist."""
     if _DEEP_LEARNING not in image:
         return 10
     if not re.fullmatch(_LIVE_FAMILY, image.rpartition("/")[2]):

@@ -3,6 +3,16 @@
 from typing import Any
 
 from ..errors import CloudError
+from ..web import Response
+
+_STATUS_NAMES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    409: "ALREADY_EXISTS",
+    503: "UNAVAILABLE",
+}
 
 
 class GoogleError(CloudError):
@@ -13,6 +23,22 @@ class GoogleError(CloudError):
         waited = f"Error waiting for operation to complete: {text}"
         super().__init__(waited if in_operation else wrapped, status, reason)
         self.text = text
+
+
+def text_of(error: CloudError) -> str:
+    return error.text if isinstance(error, GoogleError) else error.message
+
+
+def response(error: CloudError) -> Response:
+    """Returns the error as Google's REST APIs send it."""
+    text = text_of(error)
+    body = {
+        "code": error.status,
+        "message": text,
+        "errors": [{"message": text, "domain": "global", "reason": error.code}],
+        "status": _STATUS_NAMES.get(error.status, "UNKNOWN"),
+    }
+    return Response({"error": body}, error.status)
 
 
 def invalid(field: str, value: Any, why: str) -> GoogleError:

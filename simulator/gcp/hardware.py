@@ -114,7 +114,7 @@ class MachineType:
 
     @property
     def boot_disks(self) -> tuple[str, ...]:
-        """Empty where the simulator knows no rule."""
+        """The disk types that it can boot from. Empty where the simulator knows no rule."""
         if self.is_a("a3-ultragpu", "a4", "g4", "n4", "c4"):
             return ("hyperdisk-balanced",)
         if self.is_a("a3"):
@@ -173,7 +173,7 @@ _FURTHER_ZONES = ("us-central1-f", "us-east1-d", "europe-west1-d")
 
 
 def machine_type(name: str, zone: str) -> MachineType | None:
-    """A type of a family that the simulator does not know is taken on trust."""
+    """Returns the type if the zone has it. Any type of an unknown family is taken to exist."""
     if known := _TYPES.get(name):
         return known if not known.gpu or offers(zone, known.gpu) else None
     if custom := re.fullmatch(r"(?:(\w+)-)?custom-(\d+)-(\d+)(?:-ext)?", name):

@@ -53,10 +53,10 @@ class Account(Handler):
             raise errors.GoogleError(text, 409, "alreadyExists")
 
     def create(self, resource: Resource, call: Call) -> None:
-        self.store.section("gcp-deleted").pop(resource.outputs["email"], None)
+        base.deleted(self.store).pop(resource.outputs["email"], None)
 
     def delete(self, resource: Resource) -> None:
-        self.store.section("gcp-deleted")[resource.outputs["email"]] = True
+        base.deleted(self.store)[resource.outputs["email"]] = True
         lagging = {"view": account_view(resource), "until": time.time() + LISTING_LAG}
         self.store.section("gcp-lagging")[resource.id] = lagging
         # A deleted account's bindings grant nothing, and Google purges them.
@@ -65,9 +65,19 @@ class Account(Handler):
                 self.store.remove(binding)
 
 
-class BucketMember(Handler):
-    type = "gcp:storage/bucketIAMMember:BucketIAMMember"
+class _Grant(Handler):
+    """One member's role on one resource."""
+
     replace_on = ("*",)
+
+    def validate(self, resource: Resource, call: Call) -> None:
+        # Granting a role twice is no error.
+        if granted := self.store.get(self.type, resource.id):
+            self.store.remove(granted)
+
+
+class BucketMember(_Grant):
+    type = "gcp:storage/bucketIAMMember:BucketIAMMember"
 
     def check(self, call: Call) -> None:
         base.require(call.inputs, "bucket", "role", "member")
@@ -89,16 +99,13 @@ class BucketMember(Handler):
         kind, _, who = member.partition(":")
         if not who and kind not in ("allUsers", "allAuthenticatedUsers"):
             raise CloudError(f'invalid value "{member}" for member: it needs a type prefix')
-        if who in self.store.section("gcp-deleted"):
+        if who in base.deleted(self.store):
             raise errors.bad_request(f"Service account {who} does not exist.")
-        # Granting a role twice is no error.
-        if granted := self.store.get(self.type, resource.id):
-            self.store.remove(granted)
+        super().validate(resource, call)
 
 
-class RepositoryMember(Handler):
+class RepositoryMember(_Grant):
     type = "gcp:artifactregistry/repositoryIamMember:RepositoryIamMember"
-    replace_on = ("*",)
 
     def check(self, call: Call) -> None:
         base.require(call.inputs, "repository", "role", "member")
@@ -117,13 +124,11 @@ class RepositoryMember(Handler):
             raise errors.bad_request(
                 f"Role {call.inputs['role']} is not supported for this resource."
             )
-        if granted := self.store.get(self.type, resource.id):
-            self.store.remove(granted)
+        super().validate(resource, call)
 
 
-class InstanceMember(Handler):
+class InstanceMember(_Grant):
     type = "gcp:compute/instanceIAMMember:InstanceIAMMember"
-    replace_on = ("*",)
 
     def check(self, call: Call) -> None:
         base.require(call.inputs, "instanceName", "role", "member")
@@ -137,8 +142,7 @@ class InstanceMember(Handler):
     def validate(self, resource: Resource, call: Call) -> None:
         if not self.store.get(base.INSTANCE, resource.data["instance"]):
             raise errors.not_found(resource.data["instance"])
-        if granted := self.store.get(self.type, resource.id):
-            self.store.remove(granted)
+        super().validate(resource, call)
 
 
 def grants_on(store: Store, instance: Resource) -> list[Resource]:

@@ -70,7 +70,7 @@ class Instance(ComputeHandler):
         reservations.check(self.world.faults, resource, inputs)
         self._admit_quotas(resource, inputs)
         email = inputs.get("serviceAccount", {}).get("email")
-        if email in self.store.section("gcp-deleted"):
+        if email in base.deleted(self.store):
             text = f"The resource '{email}' of type 'serviceAccount' was not found."
             raise errors.GoogleError(text, 400, "EXTERNAL_RESOURCE_NOT_FOUND", in_operation=True)
 
@@ -184,7 +184,7 @@ class Instance(ComputeHandler):
 
     def details(self, resource: Resource) -> Json:
         inputs, data, kind = resource.inputs, resource.data, hardware_of(resource)
-        zone = LINK + resource.id.rsplit("/", 2)[0]
+        zone = LINK + base.scope_of(resource)
         items = [{"key": key, "value": value} for key, value in rules.metadata_of(inputs).items()]
         gpus = {"acceleratorType": f"{zone}/acceleratorTypes/{kind.gpu}"}
         boot = {"boot": True, "autoDelete": inputs["bootDisk"].get("autoDelete", True)}
@@ -295,7 +295,7 @@ class Instance(ComputeHandler):
         disk = Resource(base.DISK, instance.data["disk"], instance.name, instance.location)
         disk.region, disk.labels = instance.region, parameters.get("labels", {})
         disk.outputs = checked_disk(parameters)
-        self.store.section("gcp-deleted").pop(disk.id, None)
+        base.deleted(self.store).pop(disk.id, None)
         self.store.add(disk)
 
     def _remove(self, resource: Resource) -> None:

@@ -46,7 +46,7 @@ def aggregated(
     resources: list[Resource],
     view: Callable[[Resource], Json],
 ) -> Json:
-    """A fault aimed at a zone or region makes the listing partial, if the client allows that."""
+    """Lists all scopes. A fault in one makes the listing partial, if the client allows that."""
     if faults.take("list-fails", ["gcp"]):
         raise errors.unavailable()
     places = {_scope(resource.id): resource.places for resource in resources}

@@ -62,7 +62,7 @@ class Subnetwork(_InNetwork):
         return super().details(resource) | {"ipCidrRange": resource.inputs["ipCidrRange"]}
 
     def presumed(self, id: str) -> Json | None:
-        if id in self.store.section("gcp-deleted"):
+        if id in base.deleted(self.store):
             return None
         subnet = Resource(self.type, id, id.rpartition("/")[2])
         subnet.inputs["ipCidrRange"] = "10.128.0.0/20"
@@ -180,7 +180,7 @@ class ForwardingRule(ComputeHandler):
 
 
 def network_of(store: Store, subnet_id: str) -> str:
-    """A subnet of the user's own is said to be in a network of the same name."""
+    """Returns a subnet's network. The user's own subnet is in a network of the same name."""
     if subnet := store.get(base.SUBNETWORK, subnet_id):
         return subnet.data["uses"][0]
     parts = subnet_id.split("/")
@@ -188,12 +188,15 @@ def network_of(store: Store, subnet_id: str) -> str:
 
 
 def lets_ssh_in(store: Store, instance: Resource, source: str | None) -> bool:
-    """A `source` of None is a private one, taken to be inside any of a rule's ranges but IAP's."""
+    """Whether the firewall lets `source` reach the instance's port 22.
+
+    None means a private address, which is taken to be in every range but IAP's.
+    """
     network = instance.data["network"]
     rules = [
         firewall.inputs
         for firewall in store.all(base.FIREWALL)
-        if firewall.data["uses"] == [network] and _guards_ssh(firewall.inputs, instance.inputs)
+        if firewall.data["uses"] == [network] and _applies_to_ssh(firewall.inputs, instance.inputs)
     ]
     if not rules:
         # The user's own network has rules that the simulator cannot see.
@@ -209,7 +212,7 @@ def lets_ssh_in(store: Store, instance: Resource, source: str | None) -> bool:
     return bool(matching and matching[0].get("allows"))
 
 
-def _guards_ssh(rule: Json, instance: Json) -> bool:
+def _applies_to_ssh(rule: Json, instance: Json) -> bool:
     if rule.get("disabled") or rule.get("direction") == "EGRESS" or not rule.get("sourceRanges"):
         return False
     targets = {*rule.get("targetTags", []), *rule.get("targetServiceAccounts", [])}

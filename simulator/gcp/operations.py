@@ -5,8 +5,8 @@ import time
 
 from ..errors import CloudError
 from ..store import Json, Resource, Store
-from .base import LINK, timestamp
-from .errors import GoogleError
+from .base import LINK, scope_of, timestamp
+from .errors import text_of
 
 PREEMPTED = "compute.instances.preempted"
 GUEST_SHUTDOWN = "compute.instances.guestTerminate"
@@ -23,7 +23,7 @@ def table(store: Store) -> Json:
 
 
 def begin(store: Store, target: Resource, type: str) -> Json:
-    scope = target.id.rsplit("/", 2)[0]
+    scope = scope_of(target)
     name = f"operation-{time.time_ns() // 1000}-{os.urandom(4).hex()}"
     operation = {
         "kind": "compute#operation",
@@ -49,8 +49,7 @@ def finish(operation: Json, error: CloudError | None = None) -> None:
     operation |= {"status": "DONE", "progress": 100, "endTime": timestamp(time.time())}
     if error:
         code = _CODES.get(error.code, error.code if error.code.isupper() else "INTERNAL_ERROR")
-        text = error.text if isinstance(error, GoogleError) else error.message
-        operation["error"] = {"errors": [{"code": code, "message": text}]}
+        operation["error"] = {"errors": [{"code": code, "message": text_of(error)}]}
         operation["httpErrorStatusCode"] = error.status
 
 

@@ -1,4 +1,4 @@
-"""Compute Engine as a whole: its resource types, its faults, and what it does unasked."""
+"""Compute Engine as a whole: its resource types, its faults, its deadlines and its metadata."""
 
 import hmac
 import time
@@ -32,15 +32,6 @@ from .rest import Api
 
 if TYPE_CHECKING:
     from ..world import World
-
-_STATUS_NAMES = {
-    400: "INVALID_ARGUMENT",
-    401: "UNAUTHENTICATED",
-    403: "PERMISSION_DENIED",
-    404: "NOT_FOUND",
-    409: "ALREADY_EXISTS",
-    503: "UNAVAILABLE",
-}
 
 
 class Gcp(Plugin):
@@ -95,14 +86,7 @@ class Gcp(Plugin):
         return errors.lost_reply(resource.id) if kind == "lost-reply" else errors.unavailable()
 
     def error_response(self, error: CloudError) -> Response:
-        text = error.text if isinstance(error, errors.GoogleError) else error.message
-        body = {
-            "code": error.status,
-            "message": text,
-            "errors": [{"message": text, "domain": "global", "reason": error.code}],
-            "status": _STATUS_NAMES.get(error.status, "UNKNOWN"),
-        }
-        return Response({"error": body}, error.status)
+        return errors.response(error)
 
     def tick(self) -> None:
         OsLogin(self.world).publish()
@@ -134,7 +118,7 @@ class Gcp(Plugin):
             facts = {
                 "instance/name": vm.name,
                 "instance/id": vm.data["number"],
-                "instance/zone": vm.id.rsplit("/", 2)[0],
+                "instance/zone": base.scope_of(vm),
                 "project/project-id": base.project_of(vm),
             }
             if "serviceAccount" in vm.inputs:

@@ -38,7 +38,7 @@ class Policies:
             raise errors.GoogleError(text.strip(), 412, "conditionNotMet")
 
     def check_location(self, resource: Resource) -> None:
-        """Compute Engine applies the constraint to machines and disks, not to networks."""
+        """Applies `gcp.resourceLocations`, which covers machines and disks but not networks."""
         allowed = self._allowed("gcp.resourceLocations")
         if allowed is not None and "/zones/" in resource.id and resource.region not in allowed:
             text = (
@@ -68,7 +68,7 @@ class Policies:
             self.check_image(image, project)
 
     def _allowed(self, constraint: str) -> list[str] | None:
-        """None where no policy is set."""
+        """Returns the constraint's allowed values, or None if no policy sets it."""
         for target in reversed(self._faults.targets(FAULT)):
             name, _, values = target.removeprefix("constraints/").partition("=")
             if name == constraint:

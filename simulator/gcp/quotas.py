@@ -33,10 +33,8 @@ class Quotas:
     def _usage(self, project: str, region: str | None) -> Counter[str]:
         used = Counter[str]()
         for found in self._store.all():
-            if not found.id.startswith(f"projects/{project}/") or region not in (
-                None,
-                found.region,
-            ):
+            in_project = found.id.startswith(f"projects/{project}/")
+            if not (in_project and region in (None, found.region)):
                 continue
             if found.type == base.NETWORK:
                 used["NETWORKS"] += 1

@@ -1,4 +1,4 @@
-"""The REST calls that stand beside Pulumi: look-ups, listings, power and deletes."""
+"""The REST calls that ebbtide makes without Pulumi: look-ups, listings, power and deletes."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -155,7 +155,7 @@ class Api:
         return {"kind": f"compute#{handler.list_kind or handler.kind}AggregatedList"} | listing
 
     def _get(self, handler: ComputeHandler, _: Request, **path: str) -> Json:
-        id = _id(handler, **path)
+        id = handler.id_of(**path)
         resource = self._store.get(handler.type, id)
         if shown := handler.view(resource) if resource else handler.presumed(id):
             return shown
@@ -164,7 +164,7 @@ class Api:
     def _delete(self, handler: ComputeHandler, _: Request, **path: str) -> Json:
         resource = self._find(handler, **path)
         if handler.type != base.NETWORK and handler.users(resource):
-            # These are refused at once, and a network only in its operation.
+            # This raises: a resource in use is refused at once, a network only in its operation.
             self._world.delete(resource)
         return self._operate(resource, "delete", lambda: self._world.delete(resource))
 
@@ -224,7 +224,7 @@ class Api:
         raise errors.GoogleError("Unknown service account", 404, "notFound")
 
     def _find(self, handler: ComputeHandler, **path: str) -> Resource:
-        id = _id(handler, **path)
+        id = handler.id_of(**path)
         if resource := self._store.get(handler.type, id):
             return resource
         raise errors.not_found(id)
@@ -235,10 +235,6 @@ class Api:
     def _running(self, project: str) -> list[Resource]:
         vms = self._owned(base.INSTANCE, project)
         return [vm for vm in vms if self._vms.status(vm) != "TERMINATED"]
-
-
-def _id(handler: ComputeHandler, project: str, name: str, location: str = "global") -> str:
-    return f"{base.scope_path(project, handler.scope, location)}/{handler.collection}/{name}"
 
 
 def _scope_pattern(scope: str) -> str:

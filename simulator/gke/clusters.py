@@ -59,7 +59,7 @@ class Cluster(Handler):
         if self.store.get(CLUSTER, resource.id):
             raise errors.GoogleError(f"Already exists: {resource.id}.", 409, "alreadyExists")
         for used in resource.data["uses"]:
-            if used in self.store.section("gcp-deleted"):
+            if used in base.deleted(self.store):
                 raise errors.not_found(used)
         shared = not resource.data["uses"][1].startswith(f"projects/{base.project_of(resource)}/")
         if shared and not call.inputs.get("ipAllocationPolicy", {}).get(

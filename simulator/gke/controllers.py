@@ -72,7 +72,7 @@ def add_balancer(store: Store, cluster: Resource, noted: Resource, service: Json
 
     def add(kind: type[base.ComputeHandler], called: str, *uses: str, **details: object) -> str:
         place = {"global": "global", "regions": region, "zones": zone}[kind.scope]
-        id = f"{base.scope_path(project, kind.scope, place)}/{kind.collection}/{called}"
+        id = kind.id_of(project, called, place)
         data = {"uses": list(uses), "details": details}
         store.add(Resource(kind.type, id, called, place, region, outputs=details, data=data))
         parts.append([kind.type, id])

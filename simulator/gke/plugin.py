@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from ..errors import CloudError
 from ..gcp import base, errors
-from ..gcp.plugin import Gcp
 from ..plugin import Handler, Plugin
 from ..store import Json, Resource
 from ..web import Request, Response, Route
@@ -66,8 +65,7 @@ class Gke(Plugin):
         return errors.unavailable()
 
     def error_response(self, error: CloudError) -> Response:
-        compute = next(plugin for plugin in self.world.plugins if isinstance(plugin, Gcp))
-        return compute.error_response(error)
+        return errors.response(error)
 
     def reset(self) -> None:
         self.close()
