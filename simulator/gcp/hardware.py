@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from ..store import Resource
 from . import errors
 
 
@@ -185,6 +186,10 @@ def machine_type(name: str, zone: str) -> MachineType | None:
         cpus = int(other[2] or 1)
         return MachineType(name, cpus, cpus * 4)
     return None
+
+
+def hardware_of(instance: Resource) -> MachineType:
+    return MachineType(**instance.data["hardware"])
 
 
 def offers(zone: str, gpu: str) -> bool:

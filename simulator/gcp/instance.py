@@ -8,13 +8,22 @@ from ..faults import COMPUTE_FAULTS
 from ..machines import Machine
 from ..plugin import Call, Diff, Plugin, changed_paths
 from ..store import Json, Resource
-from . import base, errors, hardware, operations, os_login, reservations, rules
+from . import (
+    attachments,
+    base,
+    errors,
+    hardware,
+    instance_view,
+    operations,
+    os_login,
+    reservations,
+    rules,
+)
 from .access import Access
 from .base import LINK, ComputeHandler
 from .disk import checked_disk
-from .hardware import MachineType
+from .hardware import MachineType, hardware_of
 from .iam import grants_on
-from .network import network_of
 from .policies import Policies
 from .quotas import Quotas, is_public, ssd_gigabytes
 
@@ -60,11 +69,11 @@ class Instance(ComputeHandler):
 
     def admit(self, resource: Resource, inputs: Json) -> None:
         data = resource.data
-        data["disk"], data["diskType"] = self._admit_disk(resource, inputs["bootDisk"])
+        data["disk"], data["diskType"] = attachments.admit_disk(self, resource, inputs["bootDisk"])
         data["hardware"] = vars(self._hardware(resource, inputs))
         data["machineType"] = inputs["machineType"]
         rules.deadline(inputs.get("scheduling", {}))
-        self._admit_network(resource, inputs)
+        attachments.admit_network(self, resource, inputs)
         Policies(self.world.faults).check_instance(resource, inputs)
         Access(self.world.faults).require("compute.instances.create", base.project_of(resource))
         reservations.check(self.world.faults, resource, inputs)
@@ -133,7 +142,7 @@ class Instance(ComputeHandler):
         self.relabel(resource, call)
         if parameters := call.inputs["bootDisk"].get("initializeParams"):
             self._write_disk(resource, parameters)
-        self._admit_network(resource, call.inputs)
+        attachments.admit_network(self, resource, call.inputs)
         machine.keys, machine.public = _keys(call.inputs), is_public(call.inputs)
         if changed & {"machineType", "serviceAccount"}:
             self._update_stopped(resource, call, resize="machineType" in changed)
@@ -147,7 +156,7 @@ class Instance(ComputeHandler):
         self._remove(resource)
 
     def delete_missing(self, id: str) -> None:
-        # Unlike the provider's other resources, this one does not forgive a 404.
+        # Unlike for its other resources, the provider fails on a 404 here.
         raise CloudError(f"Error deleting instance: {errors.not_found(id).message}", 404)
 
     def start(self, resource: Resource) -> None:
@@ -168,7 +177,7 @@ class Instance(ComputeHandler):
         resource.data |= {"deadline": None, "stopped": time.time()}
 
     def terminate(self, resource: Resource, operation: str) -> None:
-        """The cloud's own doing: a preemption, or the end of the run time."""
+        """Shuts the instance down as the cloud does, on a preemption or at its deadline."""
         operations.record(self.store, resource, operation)
         resource.data["deadline"] = None
         action = resource.inputs.get("scheduling", {}).get("instanceTerminationAction")
@@ -183,36 +192,8 @@ class Instance(ComputeHandler):
         return {"creating": "PROVISIONING", "deleting": "STOPPING"}.get(resource.phase, steady)
 
     def details(self, resource: Resource) -> Json:
-        inputs, data, kind = resource.inputs, resource.data, hardware_of(resource)
-        zone = LINK + base.scope_of(resource)
-        items = [{"key": key, "value": value} for key, value in rules.metadata_of(inputs).items()]
-        gpus = {"acceleratorType": f"{zone}/acceleratorTypes/{kind.gpu}"}
-        boot = {"boot": True, "autoDelete": inputs["bootDisk"].get("autoDelete", True)}
-        return {
-            "status": self.status(resource),
-            "machineType": f"{zone}/machineTypes/{data['machineType'].rpartition('/')[2]}",
-            "guestAccelerators": [gpus | {"acceleratorCount": kind.gpu_count}] if kind.gpu else [],
-            "networkInterfaces": [self._interface(resource)],
-            "disks": [boot | {"source": LINK + data["disk"], "type": "PERSISTENT"}],
-            "metadata": {"kind": "compute#metadata", "items": items},
-            "tags": {"items": inputs["tags"]} if inputs.get("tags") else {},
-            "scheduling": _scheduling(inputs),
-            "serviceAccounts": [inputs["serviceAccount"]] if "serviceAccount" in inputs else [],
-            "lastStartTimestamp": data.get("started") and base.timestamp(data["started"]),
-            "lastStopTimestamp": data.get("stopped") and base.timestamp(data["stopped"]),
-        }
-
-    def _interface(self, resource: Resource) -> Json:
-        machine, data = self._machines.get(resource.id), resource.data
-        nic: Json = {"name": "nic0", "network": LINK + data["network"]}
-        if data["subnetwork"]:
-            nic["subnetwork"] = LINK + data["subnetwork"]
-        if machine:
-            nic["networkIP"] = machine.private_ip
-        if is_public(resource.inputs):
-            address = {"natIP": machine.public_ip} if machine and machine.public_ip else {}
-            nic["accessConfigs"] = [{"type": "ONE_TO_ONE_NAT", "name": "external-nat"} | address]
-        return nic
+        machine = self._machines.get(resource.id)
+        return instance_view.details(resource, machine, self.status(resource))
 
     def _update_stopped(self, resource: Resource, call: Call, resize: bool) -> None:
         machine, desired = self._machine(resource), call.inputs.get("desiredStatus")
@@ -250,47 +231,6 @@ class Instance(ComputeHandler):
             size = ssd_gigabytes(checked_disk(parameters))
             quotas.require(project, resource.region, "SSD_TOTAL_GB", size)
 
-    def _admit_disk(self, resource: Resource, boot: Json) -> tuple[str, str]:
-        if parameters := boot.get("initializeParams"):
-            id = resource.id.replace("/instances/", "/disks/")
-            if self.store.get(base.DISK, id):
-                raise errors.already_exists(id)
-            base.require(parameters, "image")
-            base.check_labels(parameters.get("labels", {}))
-            return id, checked_disk(parameters)["type"]
-        base.require(boot, "source")
-        id = self.refer(resource, boot["source"], "disks")
-        if not (disk := self.store.get(base.DISK, id)):
-            raise errors.not_found(id)
-        if disk.location != resource.location:
-            why = "The disk must be in the same zone as the instance."
-            raise errors.invalid("resource.disks[0].source", id, why)
-        if users := self.users(disk):
-            raise errors.in_use("disk", id, users[0].id)
-        return id, disk.outputs["type"]
-
-    def _admit_network(self, resource: Resource, inputs: Json) -> None:
-        nic = inputs["networkInterfaces"][0]
-        field = "resource.networkInterfaces[0].subnetwork"
-        network = nic.get("network") and self.refer(resource, nic["network"], "networks")
-        subnet = nic.get("subnetwork") and self.refer(resource, nic["subnetwork"], "subnetworks")
-        if subnet:
-            if f"/regions/{resource.region}/" not in subnet:
-                why = "The subnetwork must be in the same region as the instance."
-                raise errors.invalid(field, subnet, why)
-            home = network_of(self.store, subnet)
-            if network and network != home and self.store.get(base.SUBNETWORK, subnet):
-                raise errors.invalid(field, subnet, "The subnetwork is not in the given network.")
-            network = network or home
-        elif not network:
-            raise CloudError("exactly one of network or subnetwork must be provided")
-        elif (made := self.store.get(base.NETWORK, network)) and not made.inputs.get(
-            "autoCreateSubnetworks", True
-        ):
-            raise errors.invalid(field, "", "Subnetwork should be specified for custom subnetmode")
-        uses = [id for id in (resource.data["disk"], subnet, network) if id]
-        resource.data |= {"network": network, "subnetwork": subnet, "uses": uses}
-
     def _write_disk(self, instance: Resource, parameters: Json) -> None:
         disk = Resource(base.DISK, instance.data["disk"], instance.name, instance.location)
         disk.region, disk.labels = instance.region, parameters.get("labels", {})
@@ -314,10 +254,6 @@ class Instance(ComputeHandler):
         raise _not_ready(resource)
 
 
-def hardware_of(instance: Resource) -> MachineType:
-    return MachineType(**instance.data["hardware"])
-
-
 def _not_ready(instance: Resource) -> CloudError:
     return errors.GoogleError(f"The resource '{instance.id}' is not ready", 400, "resourceNotReady")
 
@@ -337,12 +273,3 @@ def _keys(inputs: Json) -> dict[str, list[str]]:
             user, _, key = line.partition(":")
             keys.setdefault(user, []).append(key)
     return keys
-
-
-def _scheduling(inputs: Json) -> Json:
-    shown: Json = {"automaticRestart": True, "preemptible": False, "provisioningModel": "STANDARD"}
-    shown |= inputs.get("scheduling", {})
-    # Google's JSON gives a 64-bit number as a string.
-    for duration in shown.keys() & {"maxRunDuration", "preemptionNoticeDuration"}:
-        shown[duration] = {"seconds": str(shown[duration]["seconds"])}
-    return shown

@@ -25,8 +25,9 @@ from . import (
     rules,
 )
 from .disk import Disk
+from .hardware import hardware_of
 from .iap import Relay
-from .instance import Instance, hardware_of
+from .instance import Instance
 from .os_login import OsLogin
 from .rest import Api
 

@@ -10,7 +10,8 @@ from ..store import Json, Resource
 from ..web import Request, Route
 from . import base, errors, hardware, iam, listings, operations, reservations
 from .base import LINK, ComputeHandler
-from .instance import Instance, hardware_of
+from .hardware import hardware_of
+from .instance import Instance
 from .policies import Policies
 from .quotas import Quotas
 
