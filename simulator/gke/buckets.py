@@ -72,7 +72,7 @@ class StorageApi:
         self._uploads: dict[str, Json] = {}
 
     def routes(self) -> list[Route]:
-        rewrite = "/{bucket}/o/{name*}/rewriteTo/b/{to}/o/{called*}"
+        rewrite = "/{bucket}/o/{name*}/rewriteTo/b/{to}/o/{new_name*}"
         return [
             Route("GET", _API, self._buckets),
             Route("DELETE", _API + "/{bucket}", self._delete_bucket),
@@ -113,7 +113,7 @@ class StorageApi:
     def _delete(self, _: Request, bucket: str, name: str) -> None:
         self._existing(bucket, name).unlink()
 
-    def _rewrite(self, request: Request, bucket: str, name: str, to: str, called: str) -> Json:
+    def _rewrite(self, request: Request, bucket: str, name: str, to: str, new_name: str) -> Json:
         source = self._existing(bucket, name)
         if request.query.get("sourceGeneration", _generation(source)) != _generation(source):
             raise errors.GoogleError(f"No such object: {bucket}/{name}", 404, "notFound")
@@ -122,10 +122,10 @@ class StorageApi:
         if "rewriteToken" not in request.query:
             progress = {"objectSize": size, "totalBytesRewritten": "0"}
             return {"done": False, "rewriteToken": secrets.token_hex(8)} | progress
-        target = _folder(self._world, to, called)
+        target = _folder(self._world, to, new_name)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
-        made = {"bucket": to, "name": called, "generation": _generation(target)}
+        made = {"bucket": to, "name": new_name, "generation": _generation(target)}
         return {"done": True, "objectSize": size, "totalBytesRewritten": size, "resource": made}
 
     def _begin(self, request: Request, bucket: str) -> Response:
@@ -172,11 +172,16 @@ class StorageApi:
         return file
 
 
+def root(world: "World") -> Path:
+    """Returns the folder that holds a folder for each bucket."""
+    return world.home / "buckets" / "gs"
+
+
 def _folder(world: "World", bucket: str, name: str = "") -> Path:
     parts = [bucket, *name.split("/")]
     if ".." in parts:
         raise errors.bad_request("The simulator keeps no object with .. in its name.")
-    return world.home.joinpath("buckets", "gs", *parts)
+    return root(world).joinpath(*parts)
 
 
 def _files(folder: Path) -> list[Path]:

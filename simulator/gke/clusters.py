@@ -11,9 +11,9 @@ from ..kubernetes.cluster import real_cluster
 from ..kubernetes.plugin import erase, objects
 from ..plugin import Call, Handler
 from ..store import Json, Resource
-from . import controllers
+from . import controllers, groups
 from .names import CLUSTER, POOL
-from .proxy import Fronts
+from .proxy import Endpoints
 
 if TYPE_CHECKING:
     from ..world import World
@@ -29,9 +29,9 @@ class Cluster(Handler):
         "ipAllocationPolicy.clusterSecondaryRangeName",
     )
 
-    def __init__(self, world: "World", fronts: Fronts) -> None:
+    def __init__(self, world: "World", endpoints: Endpoints) -> None:
         super().__init__(world)
-        self._fronts = fronts
+        self._endpoints = endpoints
 
     def check(self, call: Call) -> None:
         base.require(call.inputs, "name", "location")
@@ -57,22 +57,19 @@ class Cluster(Handler):
         if resource.location != resource.region:
             hardware.check_zone(resource.location)
         if self.store.get(CLUSTER, resource.id):
-            raise errors.GoogleError(f"Already exists: {resource.id}.", 409, "alreadyExists")
+            raise _already_exists(resource.id)
         for used in resource.data["uses"]:
             if used in base.deleted(self.store):
                 raise errors.not_found(used)
         shared = not resource.data["uses"][1].startswith(f"projects/{base.project_of(resource)}/")
-        if shared and not call.inputs.get("ipAllocationPolicy", {}).get(
-            "clusterSecondaryRangeName"
-        ):
+        pod_range = call.inputs.get("ipAllocationPolicy", {}).get("clusterSecondaryRangeName")
+        if shared and not pod_range:
             raise errors.bad_request("A cluster in a Shared VPC must name its pods' range.")
         if not call.inputs.get("initialNodeCount") and not call.inputs.get("nodePools"):
             raise errors.bad_request("Cluster.initial_node_count must be greater than zero.")
         identities = f"{base.project_of(resource)}.svc.id.goog"
-        if call.inputs.get("workloadIdentityConfig", {}).get("workloadPool") not in (
-            None,
-            identities,
-        ):
+        asked = call.inputs.get("workloadIdentityConfig", {}).get("workloadPool")
+        if asked not in (None, identities):
             raise errors.bad_request(
                 f"Currently, the only supported workload pool is {identities}."
             )
@@ -83,12 +80,11 @@ class Cluster(Handler):
         self.listen(resource)
 
     def listen(self, resource: Resource) -> None:
-        resource.data["port"] = port = self._fronts.open(
-            resource.name, resource.data.get("port", 0)
-        )
+        port = self._endpoints.open(resource.name, resource.data.get("port", 0))
+        resource.data["port"] = port
         resource.outputs = {
             "endpoint": f"127.0.0.1:{port}",
-            "masterAuth": {"clusterCaCertificate": self._fronts.authority},
+            "masterAuth": {"clusterCaCertificate": self._endpoints.authority},
         }
 
     def update(self, resource: Resource, call: Call) -> None:
@@ -98,7 +94,7 @@ class Cluster(Handler):
     def delete(self, resource: Resource) -> None:
         if resource.inputs.get("deletionProtection", True):
             raise CloudError("Cannot destroy cluster because deletion_protection is set to true.")
-        self._fronts.close(resource.name)
+        self._endpoints.close(resource.name)
         erase(self.world, objects(self.store, resource.id))
         for pool in self.pools(resource):
             self.store.remove(pool)
@@ -160,12 +156,12 @@ class NodePool(Handler):
     def validate(self, resource: Resource, call: Call) -> None:
         _check_name("node_pool", resource.name)
         if self.store.get(POOL, resource.id):
-            raise errors.GoogleError(f"Already exists: {resource.id}.", 409, "alreadyExists")
+            raise _already_exists(resource.id)
         self.update(resource, call)
 
     def update(self, resource: Resource, call: Call) -> None:
         if not (cluster := self.store.get(CLUSTER, resource.data["cluster"])):
-            raise errors.GoogleError(f"Not found: {resource.data['cluster']}.", 404, "notFound")
+            raise not_found(resource.data["cluster"])
         scaling, node = call.inputs.get("autoscaling", {}), call.inputs.get("nodeConfig", {})
         if scaling.get("totalMinNodeCount", 0) > scaling.get("totalMaxNodeCount", 0):
             raise errors.bad_request("total_max_node_count must be at least total_min_node_count.")
@@ -175,9 +171,7 @@ class NodePool(Handler):
         upgrades = call.inputs.get("management", {}).get("autoUpgrade", True)
         if cluster.inputs.get("releaseChannel") and not upgrades:
             raise errors.bad_request("Auto_upgrade cannot be false when a release channel is set.")
-        everywhere = hardware.zones_of(resource.region)
-        usual = everywhere if resource.location == resource.region else [resource.location]
-        for zone in call.inputs.get("nodeLocations") or usual:
+        for zone in groups.zones_of(resource, call.inputs):
             if hardware.region_of(zone) != resource.region:
                 raise errors.bad_request(f"Zone {zone} is not in the region {resource.region}.")
             _check_node(node, zone)
@@ -185,6 +179,14 @@ class NodePool(Handler):
             Policies(self.world.faults).refuse(
                 "compute.requireShieldedVm", base.project_of(cluster)
             )
+
+
+def not_found(id: str) -> CloudError:
+    return errors.GoogleError(f"Not found: {id}.", 404, "notFound")
+
+
+def _already_exists(id: str) -> CloudError:
+    return errors.GoogleError(f"Already exists: {id}.", 409, "alreadyExists")
 
 
 def _check_node(node: Json, zone: str) -> None:
@@ -198,9 +200,8 @@ def _check_node(node: Json, zone: str) -> None:
         raise errors.bad_request("Disk size must be at least 12 GB.")
     for card in node.get("guestAccelerators", []):
         built_in = (card["type"], card["count"]) == (machine.gpu, machine.gpu_count)
-        attachable = machine.is_a("n1") and card["count"] in hardware.N1_LIMITS.get(
-            card["type"], ()
-        )
+        counts = hardware.N1_LIMITS.get(card["type"], ())
+        attachable = machine.is_a("n1") and card["count"] in counts
         if not hardware.offers(zone, card["type"]):
             raise errors.not_found(f"zones/{zone}/acceleratorTypes/{card['type']}")
         if not (built_in or attachable):

@@ -1,4 +1,4 @@
-"""What GKE does for the objects in a cluster: Workload Identity, GPUs and load balancers."""
+"""What GKE does for the objects in a cluster: Workload Identity, GPUs and scheduling."""
 
 import base64
 import contextlib
@@ -11,26 +11,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import CloudError
-from ..gcp import balancers, base, hardware, iam
-from ..gcp.network import Firewall, ForwardingRule
+from ..gcp import base, iam
 from ..kubernetes.cluster import real_cluster, unreachable
 from ..store import Json, Resource, Store
-from . import jobs
-from .names import CLUSTER, CLUSTER_LABEL, POOL, project_number
+from . import buckets, jobs
+from .names import CLUSTER, CLUSTER_LABEL, GPU, POOL, POOL_LABEL, project_number
 
 if TYPE_CHECKING:
     from ..world import World
 
-_GPU = "nvidia.com/gpu"
-_BALANCER_TYPE = "networking.gke.io/load-balancer-type"
-_POOL_LABEL = "cloud.google.com/gke-nodepool"
 _READERS = ("roles/storage.objectViewer", "roles/storage.objectUser", "roles/storage.admin")
 _PART_BYTES = 900_000
 _LARGEST_MB = 200
 
 
 def addressed_cluster(store: Store, provider: Json) -> Resource | None:
-    """The GKE cluster that a provider's kubeconfig leads to. None for a kubeconfig's path."""
+    """Returns the GKE cluster that a provider's kubeconfig names, or None if that is a path."""
     text = provider.get("kubeconfig") or ""
     if not text.startswith("{"):
         return None
@@ -42,7 +38,7 @@ def addressed_cluster(store: Store, provider: Json) -> Resource | None:
 
 
 def admit(world: "World", cluster: Resource, body: Json) -> list[Json]:
-    """Changes the object so that the real cluster can run it. Returns what it needs beside it."""
+    """Changes the object so that the real cluster can run it. Returns more objects to apply."""
     if body["kind"] != "Namespace":
         body["metadata"].setdefault("labels", {})[CLUSTER_LABEL] = cluster.name
     if body["kind"] not in ("Deployment", "Job"):
@@ -50,55 +46,23 @@ def admit(world: "World", cluster: Resource, body: Json) -> list[Json]:
     template = body["spec"]["template"]
     pools = [p.inputs for p in world.store.all(POOL) if p.data["cluster"] == cluster.id]
     if body["kind"] == "Job":
-        jobs.place(body, pools, _POOL_LABEL)
+        jobs.place(body, pools)
         return []
     _grant_gpus(template["spec"], pools)
     _schedule(template, [pool["name"] for pool in pools])
     extras: list[Json] = []
-    notes = template["metadata"].get("annotations", {})
-    for key, text in notes.items():
+    annotations = template["metadata"].get("annotations", {})
+    for key, text in annotations.items():
         for bucket, path in re.findall(r'"gs://([^/"]+)/([^"]+)"', text):
             if _may_read(world.store, cluster, pools, body, bucket):
-                extras += _carry_in(world.home / "buckets" / "gs" / bucket / path, body)
-                notes[key] = text.replace(f"gs://{bucket}/{path}", "/gs")
+                extras += _mount_model(buckets.root(world) / bucket / path, body)
+                annotations[key] = text.replace(f"gs://{bucket}/{path}", "/gs")
     return extras
-
-
-def add_balancer(store: Store, cluster: Resource, noted: Resource, service: Json) -> None:
-    name = f"a{service['metadata']['uid'].replace('-', '')}"[:32]
-    project, network = base.project_of(cluster), cluster.data["uses"][0]
-    region, zone = cluster.region, hardware.zones_of(cluster.region)[0]
-    parts = noted.data["balancer"] = []
-
-    def add(kind: type[base.ComputeHandler], called: str, *uses: str, **details: object) -> str:
-        place = {"global": "global", "regions": region, "zones": zone}[kind.scope]
-        id = kind.id_of(project, called, place)
-        data = {"uses": list(uses), "details": details}
-        store.add(Resource(kind.type, id, called, place, region, outputs=details, data=data))
-        parts.append([kind.type, id])
-        return id
-
-    link = base.LINK + network
-    if service["metadata"].get("annotations", {}).get(_BALANCER_TYPE) == "Internal":
-        group = add(balancers.EndpointGroup, f"k8s2-{name}", network, network=link)
-        check = add(balancers.HealthCheck, name)
-        backend = {"backends": [{"group": base.LINK + group}], "healthChecks": [base.LINK + check]}
-        target = add(balancers.BackendService, name, group, check, **backend)
-    else:
-        target = add(balancers.TargetPool, name)
-    add(ForwardingRule, name, target)
-    add(Firewall, f"k8s-fw-{name}", network, network=link)
-
-
-def release_balancer(store: Store, noted: Resource) -> None:
-    for type, id in noted.data.pop("balancer", []):
-        if part := store.get(type, id):
-            store.remove(part)
 
 
 def evict(world: "World", pool: Resource) -> None:
     """Ends the pods that are on a pool's nodes, all at once."""
-    query = f"labelSelector={_POOL_LABEL}%3D{pool.name}"
+    query = f"labelSelector={POOL_LABEL}%3D{pool.name}"
     with contextlib.suppress(CloudError), world.unlocked():
         real = real_cluster(world.home)
         for pod in (real.get(f"/api/v1/pods?{query}") or {}).get("items", []):
@@ -111,13 +75,13 @@ def _schedule(template: Json, pools: list[str]) -> None:
     selector = template["spec"].get("nodeSelector", {})
     # The scheduler takes whichever node has room, and an old pool's nodes are there first.
     oldest = next((name for name in pools if not name.endswith("-system")), None)
-    if (pool := selector.get(_POOL_LABEL, oldest)) in pools:
-        selector.pop(_POOL_LABEL, None)
-        template["metadata"].setdefault("labels", {})[_POOL_LABEL] = pool
+    if (pool := selector.get(POOL_LABEL, oldest)) in pools:
+        selector.pop(POOL_LABEL, None)
+        template["metadata"].setdefault("labels", {})[POOL_LABEL] = pool
 
 
 def _grant_gpus(pod: Json, pools: list[Json]) -> None:
-    """A pod that a pool's GPUs would fit runs on the CPU. Any other is left to wait for a node."""
+    """Drops a pod's GPU limit if a pool has that many, so it runs on the CPU. Others wait."""
     cards = [
         card["count"]
         for pool in pools
@@ -127,8 +91,8 @@ def _grant_gpus(pod: Json, pools: list[Json]) -> None:
     ]
     for container in pod["containers"]:
         limits = container.get("resources", {}).get("limits", {})
-        if _GPU in limits and int(limits[_GPU]) <= max(cards, default=0):
-            del limits[_GPU]
+        if GPU in limits and int(limits[GPU]) <= max(cards, default=0):
+            del limits[GPU]
             container["image"] = container["image"].removesuffix("-gpu")
 
 
@@ -148,31 +112,12 @@ def _may_read(store: Store, cluster: Resource, pools: list[Json], body: Json, bu
     )
 
 
-def _carry_in(folder: Path, deployment: Json) -> list[Json]:
-    """The real cluster's nodes may be anywhere, so the folder reaches /gs by way of ConfigMaps."""
-    if sum(file.stat().st_size for file in folder.rglob("*")) > _LARGEST_MB << 20:
-        raise CloudError(f"A rehearsal carries a model of {_LARGEST_MB} MB at most into its pods.")
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        for file in sorted(path for path in folder.rglob("*") if path.is_file()):
-            entry = tarfile.TarInfo(file.relative_to(folder).as_posix())
-            entry.size = file.stat().st_size
-            archive.addfile(entry, io.BytesIO(file.read_bytes()))
-    whole, metadata = packed.getvalue(), deployment["metadata"]
-    stem = f"gs-{hashlib.sha256(bytes(folder) + whole).hexdigest()[:16]}"
-    parts = [
-        {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {
-                "name": f"{stem}-{index:03}",
-                "namespace": metadata["namespace"],
-                "ownerReferences": metadata.get("ownerReferences", []),
-            },
-            "binaryData": {f"{index:03}": base64.b64encode(whole[at : at + _PART_BYTES]).decode()},
-        }
-        for index, at in enumerate(range(0, len(whole), _PART_BYTES))
-    ]
+def _mount_model(folder: Path, deployment: Json) -> list[Json]:
+    """Puts a bucket's folder at /gs in the pods, and returns the ConfigMaps that carry it.
+
+    The real cluster's nodes may be on other computers, so a hostPath would not do.
+    """
+    parts = _as_config_maps(folder, deployment["metadata"])
     pod = deployment["spec"]["template"]["spec"]
     server, mount = pod["containers"][0], {"name": "gs", "mountPath": "/gs"}
     sources = [{"configMap": {"name": part["metadata"]["name"]}} for part in parts]
@@ -189,3 +134,29 @@ def _carry_in(folder: Path, deployment: Json) -> list[Json]:
         }
     )
     return parts
+
+
+def _as_config_maps(folder: Path, metadata: Json) -> list[Json]:
+    if sum(file.stat().st_size for file in folder.rglob("*")) > _LARGEST_MB << 20:
+        raise CloudError(f"A rehearsal carries a model of {_LARGEST_MB} MB at most into its pods.")
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for file in sorted(path for path in folder.rglob("*") if path.is_file()):
+            entry = tarfile.TarInfo(file.relative_to(folder).as_posix())
+            entry.size = file.stat().st_size
+            archive.addfile(entry, io.BytesIO(file.read_bytes()))
+    whole = packed.getvalue()
+    stem = f"gs-{hashlib.sha256(bytes(folder) + whole).hexdigest()[:16]}"
+    return [
+        {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {
+                "name": f"{stem}-{index:03}",
+                "namespace": metadata["namespace"],
+                "ownerReferences": metadata.get("ownerReferences", []),
+            },
+            "binaryData": {f"{index:03}": base64.b64encode(whole[at : at + _PART_BYTES]).decode()},
+        }
+        for index, at in enumerate(range(0, len(whole), _PART_BYTES))
+    ]

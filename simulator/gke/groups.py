@@ -12,7 +12,7 @@ _GROUP = "/gcp/compute/compute/v1/projects/{project}/zones/{zone}/instanceGroupM
 
 
 class Groups:
-    """No load is simulated, so a pool keeps its first size, whatever its minimum, until resized."""
+    """The groups' REST calls. No load is simulated, so a pool keeps its size until resized."""
 
     def __init__(self, store: Store, faults: Faults) -> None:
         self._store = store
@@ -55,13 +55,13 @@ def _size(pool: Resource, zone: str) -> int:
     return pool.data.get("sizes", {}).get(zone, pool.inputs.get("initialNodeCount", 0))
 
 
-def zones_of(pool: Resource) -> list[str]:
+def zones_of(pool: Resource, inputs: Json) -> list[str]:
     regional = pool.location == pool.region
     usual = hardware.zones_of(pool.region) if regional else [pool.location]
-    return list(pool.inputs.get("nodeLocations") or usual)
+    return list(inputs.get("nodeLocations") or usual)
 
 
 def links_of(pool: Resource) -> Iterator[str]:
-    for zone in zones_of(pool):
+    for zone in zones_of(pool, pool.inputs):
         folder = f"projects/{base.project_of(pool)}/zones/{zone}/instanceGroupManagers"
         yield f"{base.LINK}{folder}/gke-{pool.name}-grp"

@@ -5,26 +5,26 @@ from pathlib import Path
 
 from ..gcp import hardware
 from ..store import Json
+from .names import GPU, POOL_LABEL
 
-_GPU = "nvidia.com/gpu"
 _DRIVER_FOLDER = "/usr/local/nvidia/bin"
 _SMI = "simulator/nvidia-smi"
 # The kubelet and the system's pods keep about this share of a small node.
 _RESERVED = 0.3
 
 
-def place(job: Json, pools: list[Json], pool_label: str) -> None:
+def place(job: Json, pools: list[Json]) -> None:
     """Lets the pods run on the real node if their pool could hold them all. Otherwise they wait."""
     template = job["spec"]["template"]
     pod, container = template["spec"], template["spec"]["containers"][0]
-    named = pod.get("nodeSelector", {}).get(pool_label)
+    named = pod.get("nodeSelector", {}).get(POOL_LABEL)
     pool = next((pool for pool in pools if pool["name"] == named), None)
     if not (pool and _fits(pool, job)):
         return
-    gpus = int(container["resources"].get("limits", {}).get(_GPU, 0))
-    del pod["nodeSelector"][pool_label], container["resources"]
+    gpus = int(container["resources"].get("limits", {}).get(GPU, 0))
+    del pod["nodeSelector"][POOL_LABEL], container["resources"]
     pod.pop("affinity", None)
-    template["metadata"]["labels"][pool_label] = named
+    template["metadata"]["labels"][POOL_LABEL] = named
     if gpus:
         _mount_driver(template, pool["nodeConfig"]["guestAccelerators"][0]["type"], gpus)
 
@@ -34,19 +34,19 @@ def _fits(pool: Json, job: Json) -> bool:
     machine = hardware.machine_type(node["machineType"], pool["nodeLocations"][0])
     asked = pod["containers"][0]["resources"].get("requests", {})
     cards = sum(card["count"] for card in node.get("guestAccelerators", []))
-    is_tolerated = any(each.get("key") == _GPU for each in pod.get("tolerations", []))
+    is_tolerated = any(each.get("key") == GPU for each in pod.get("tolerations", []))
     return (
         machine is not None
         and job["spec"]["parallelism"] <= pool["autoscaling"]["totalMaxNodeCount"]
-        and int(asked.get(_GPU, 0)) <= cards
-        and (not cards or is_tolerated or _GPU in asked)
+        and int(asked.get(GPU, 0)) <= cards
+        and (not cards or is_tolerated or GPU in asked)
         and int(asked.get("cpu", "0m")[:-1]) <= machine.cpus * 1000 * (1 - _RESERVED)
         and int(asked.get("memory", "0Mi")[:-2]) <= machine.memory_gb * 1024 * (1 - _RESERVED)
     )
 
 
 def _mount_driver(template: Json, card: str, count: int) -> None:
-    """As on GKE, nvidia-smi is in a folder that the image's PATH need not have."""
+    """Mounts a simulated nvidia-smi where GKE does, which the image's PATH need not have."""
     source = Path(__file__).parents[1].joinpath("nvidia_smi.py").read_text()
     gpu = hardware.GPUS[card]
     words = ["python3", "-ISc", source, gpu.model, str(count), str(gpu.memory_mib), card, ""]

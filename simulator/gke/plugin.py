@@ -10,11 +10,11 @@ from ..gcp import base, errors
 from ..plugin import Handler, Plugin
 from ..store import Json, Resource
 from ..web import Request, Response, Route
-from .buckets import Bucket, StorageApi
-from .clusters import Cluster, NodePool
+from . import buckets
+from .clusters import Cluster, NodePool, not_found
 from .groups import Groups, links_of
 from .names import BUCKET, CLUSTER, POOL
-from .proxy import Fronts
+from .proxy import Endpoints
 
 if TYPE_CHECKING:
     from ..world import World
@@ -28,14 +28,14 @@ class Gke(Plugin):
 
     def __init__(self, world: "World") -> None:
         super().__init__(world)
-        self._fronts = Fronts(world.home, world.token)
-        self._clusters = Cluster(world, self._fronts)
+        self._endpoints = Endpoints(world.home, world.token)
+        self._clusters = Cluster(world, self._endpoints)
         self._operations: dict[str, Json] = {}
         for cluster in self.store.all(CLUSTER):
             self._clusters.listen(cluster)
 
     def handlers(self) -> Sequence[Handler]:
-        return [self._clusters, NodePool(self.world), Bucket(self.world)]
+        return [self._clusters, NodePool(self.world), buckets.Bucket(self.world)]
 
     def routes(self) -> Sequence[Route]:
         return [
@@ -45,7 +45,7 @@ class Gke(Plugin):
             Route("DELETE", _PLACE + "/clusters/{name*}", self._delete),
             Route("GET", _PLACE + "/operations/{name}", self._operation),
             *Groups(self.store, self.world.faults).routes(),
-            *StorageApi(self.world).routes(),
+            *buckets.StorageApi(self.world).routes(),
         ]
 
     def refusal(self, kind: str, resource: Resource) -> CloudError:
@@ -70,11 +70,11 @@ class Gke(Plugin):
     def reset(self) -> None:
         self.close()
         for bucket in self.store.all(BUCKET):
-            shutil.rmtree(self.world.home / "buckets" / "gs" / bucket.name, ignore_errors=True)
+            shutil.rmtree(buckets.root(self.world) / bucket.name, ignore_errors=True)
 
     def close(self) -> None:
         for cluster in self.store.all(CLUSTER):
-            self._fronts.close(cluster.name)
+            self._endpoints.close(cluster.name)
 
     def _list(self, _: Request, project: str, location: str) -> Json:
         if self.world.faults.take("list-fails", ["gcp", "gke"]):
@@ -112,11 +112,11 @@ class Gke(Plugin):
 
     def _operation(self, _: Request, name: str, **__: str) -> Json:
         if name not in self._operations:
-            raise errors.GoogleError(f"Not found: operation {name}.", 404, "notFound")
+            raise not_found(f"operation {name}")
         return self._operations[name]
 
     def _find(self, request: Request) -> Resource:
         id = request.path.removeprefix(_API)
         if found := self.store.get(CLUSTER, id) or self.store.get(POOL, id):
             return found
-        raise errors.GoogleError(f"Not found: {id}.", 404, "notFound")
+        raise not_found(id)

@@ -23,7 +23,9 @@ from .names import CLUSTER_LABEL
 _NARROWED = re.compile(r"/api/v1/(services|persistentvolumeclaims)")
 
 
-class Fronts:
+class Endpoints:
+    """One TLS proxy on loopback for each simulated cluster."""
+
     def __init__(self, home: Path, token: str) -> None:
         self._home = home
         self._token = token
@@ -35,7 +37,7 @@ class Fronts:
         return base64.b64encode(pem[pem.index("-----BEGIN CERTIFICATE") :].encode()).decode()
 
     def open(self, cluster: str, port: int = 0) -> int:
-        """Listens on `port` if that is free."""
+        """Listens on `port`, or on another if that is taken, and returns the port."""
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(self._identity)
 
@@ -96,6 +98,7 @@ class Fronts:
 
 
 def _narrowed(target: str, cluster: str) -> str:
+    """Adds the cluster's label to a listing of services or claims."""
     path, _, query = target.partition("?")
     if not _NARROWED.fullmatch(path):
         return target

@@ -14,7 +14,7 @@ _MANAGER = "pulumi-kubernetes"
 
 
 class RealCluster:
-    """Its calls block: make them with the world's lock let go."""
+    """A client of the real cluster. Its calls block, so make them without the world's lock."""
 
     def __init__(self, file: str) -> None:
         from kubernetes import client, config
@@ -31,7 +31,7 @@ class RealCluster:
         return self._send("GET", path)
 
     def apply(self, body: Json) -> Json:
-        """Server-side, refusing an unknown field and one that another manager owns."""
+        """Applies server-side, refusing an unknown field and one that another manager owns."""
         path = f"{path_of(body)}?fieldManager={_MANAGER}&fieldValidation=Strict"
         return self._send("PATCH", path, body, "application/apply-patch+yaml") or {}
 

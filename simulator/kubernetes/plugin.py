@@ -1,4 +1,4 @@
-"""Each object is applied to the real cluster, and noted in the store for `sim resources`."""
+"""Applies each object to the real cluster, and records it in the store for `sim resources`."""
 
 import contextlib
 import copy
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import CloudError
 from ..gke import controllers
+from ..gke.load_balancers import add_balancer, release_balancer
 from ..plugin import Call, Diff, Handler, Plugin, auto_name
 from ..store import Json, Resource, Store
 from .cluster import RealCluster, path_of, real_cluster
@@ -48,12 +49,11 @@ class Kubernetes(Plugin):
         erase(self.world, objects(self.store))
 
     def _forget_deleted(self) -> None:
-        """What the garbage collector or a user deletes does not pass through the provider."""
+        """Drops the records of objects that the garbage collector or a user has deleted."""
         try:
             for resource in objects(self.store):
                 if resource.phase == "ready" and not _live(self.world, resource.data["path"]):
-                    controllers.release_balancer(self.store, resource)
-                    self.store.remove(resource)
+                    _forget(self.store, resource)
         except CloudError:
             pass  # a cluster that does not answer proves nothing
         finally:
@@ -99,11 +99,11 @@ class Objects(Handler):
         exists = bool(_live(self.world, resource.data["path"]))
         if exists and str(call.config.get("upsertExistingObjects")).lower() != "true":
             raise CloudError(f'{call.inputs["kind"]} "{resource.name}" already exists', 409)
-        noted = self.store.get(resource.type, resource.id)
-        # A namespace that the real cluster had before is only lent to the rehearsal.
-        resource.data["lent"] = noted.data["lent"] if noted else exists
-        if noted:
-            self.store.remove(noted)
+        recorded = self.store.get(resource.type, resource.id)
+        # A namespace that the real cluster had before is "lent": a rehearsal must not erase it.
+        resource.data["lent"] = recorded.data["lent"] if recorded else exists
+        if recorded:
+            self.store.remove(recorded)
 
     def create(self, resource: Resource, call: Call) -> None:
         body = copy.deepcopy(call.inputs)
@@ -117,37 +117,37 @@ class Objects(Handler):
         resource.outputs = {"metadata": {"uid": applied["metadata"]["uid"]}}
         resource.labels = call.inputs["metadata"].get("labels", {})
         if body["kind"] == "Service":
-            self._balance(real, resource, applied, cluster)
+            self._assign_address(real, resource, applied, cluster)
 
     update = create
 
     def find(self, id: str, call: Call) -> Resource | None:
-        controllers.addressed_cluster(self.store, call.config)
+        controllers.addressed_cluster(self.store, call.config)  # raises if the cluster is gone
         resource = self.store.get(call.type, id)
         if resource is None and call.inputs:
             resource = self.identify(call)
             resource.inputs, resource.data["lent"] = call.inputs, True
-        if resource is None or not _live(self.world, resource.data["path"]):
-            if resource:
-                controllers.release_balancer(self.store, resource)
-                self.store.remove(resource)
+        if resource is None:
+            return None
+        if not _live(self.world, resource.data["path"]):
+            _forget(self.store, resource)
             return None
         return self.store.add(resource)
 
     def delete(self, resource: Resource) -> None:
         with self.world.unlocked():
             _delete(real_cluster(self.world.home), resource.data["path"])
-        controllers.release_balancer(self.store, resource)
+        release_balancer(self.store, resource)
 
-    def _balance(
+    def _assign_address(
         self, real: RealCluster, resource: Resource, service: Json, cluster: Resource | None
     ) -> None:
-        """Plays the cloud's controller, which a cluster on one machine lacks."""
-        controllers.release_balancer(self.store, resource)
+        """Gives a LoadBalancer Service an address, as the cloud's controller would."""
+        release_balancer(self.store, resource)
         if service["spec"]["type"] != "LoadBalancer":
             return
         if cluster:
-            controllers.add_balancer(self.store, cluster, resource, service)
+            add_balancer(self.store, cluster, resource, service)
         # Its address is the Service's own, so it answers within the cluster alone.
         status = {"loadBalancer": {"ingress": [{"ip": service["spec"]["clusterIP"]}]}}
         with self.world.unlocked():
@@ -158,9 +158,9 @@ def objects(store: Store, cluster: str | None = None) -> list[Resource]:
     return [found for found in store.all(*_TYPES) if cluster in (None, found.data["cluster"])]
 
 
-def erase(world: "World", doomed: list[Resource]) -> None:
-    """The objects go with their cluster. Their load balancers, as on GKE, may not."""
-    for resource in reversed(doomed):
+def erase(world: "World", resources: list[Resource]) -> None:
+    """Deletes objects with their cluster. As can happen on GKE, their load balancers stay."""
+    for resource in reversed(resources):
         world.store.remove(resource)
         namespace = resource.type.endswith(":Namespace")
         in_use = any(other.location == resource.name for other in objects(world.store))
@@ -168,6 +168,11 @@ def erase(world: "World", doomed: list[Resource]) -> None:
             # If the real cluster has gone first, so have they.
             with contextlib.suppress(CloudError), world.unlocked():
                 _delete(real_cluster(world.home), resource.data["path"])
+
+
+def _forget(store: Store, resource: Resource) -> None:
+    release_balancer(store, resource)
+    store.remove(resource)
 
 
 def _live(world: "World", path: str) -> Json | None:
