@@ -9,8 +9,7 @@ from ..errors import CloudError
 from ..plugin import Call, Handler
 from ..store import Json, Resource
 from ..web import Request, Route
-from . import hardware
-from .hardware import invalid
+from . import cluster_rules, hardware
 from .pools import POOL, get_pool
 from .wire import (
     AT_CREATE,
@@ -18,6 +17,7 @@ from .wire import (
     LAUNCH_FAILS,
     USER,
     camel,
+    invalid,
     new_id,
     page,
     refuse_listing,
@@ -64,17 +64,7 @@ class Clusters(Handler):
         self._ended = self.store.section("databricks-job-clusters")
 
     def check(self, call: Call) -> None:
-        given = call.inputs
-        if not given.get("sparkVersion"):
-            raise CloudError("Missing required property 'sparkVersion'")
-        for field in ("nodeTypeId", "driverNodeTypeId"):
-            if given.get(field) and given.get("instancePoolId"):
-                raise CloudError(f'"instance_pool_id": conflicts with {snake(field)}')
-        minutes = given.get("autoterminationMinutes", 60)
-        if minutes and not 10 <= minutes <= 10000:
-            raise CloudError(
-                "expected autotermination_minutes to be 0 or in the range (10 - 10000)"
-            )
+        cluster_rules.check_schema(call.inputs)
 
     def identify(self, call: Call) -> Resource:
         given = call.inputs
@@ -94,14 +84,7 @@ class Clusters(Handler):
             for tag in sorted(pool.labels.keys() & (given.get("customTags") or {}).keys()):
                 raise invalid(f"Cluster tag {tag} conflicts with a tag of instance pool {pool.id}.")
         hardware.check_runtime(given["sparkVersion"], self.identify(call).region)
-        _check_size(snake(given.get("autoscale") or {"maxWorkers": 1}))
-        _check_single_node(given)
-        if len(given.get("idempotencyToken", "")) > 64:
-            raise invalid("The idempotency token must have at most 64 characters.")
-        if given.get("dataSecurityMode") == "SINGLE_USER" and not given.get("singleUserName"):
-            raise invalid("single_user_name is required in SINGLE_USER mode.")
-        if given.get("dataSecurityMode") == "USER_ISOLATION" and "-ml-" in given["sparkVersion"]:
-            raise invalid(f"Spark version {given['sparkVersion']} is not supported in shared mode.")
+        cluster_rules.check_settings(given)
 
     def create(self, resource: Resource, call: Call) -> None:
         resource.outputs = {"clusterId": resource.id}
@@ -165,14 +148,14 @@ class Clusters(Handler):
         return data.get("state", "PENDING")
 
     def start(self, cluster: Resource) -> None:
-        reason = self._why_not(cluster)
+        reason = self._start_failure(cluster)
         cluster.data.update(reason=reason, used=time.time())
-        _move(cluster, "PENDING", "TERMINATED" if reason else "RUNNING")
+        _transition(cluster, "PENDING", "TERMINATED" if reason else "RUNNING")
 
     def terminate(self, cluster: Resource, code: str) -> None:
         self._runs.lose_cluster(cluster.id, "was terminated")
         cluster.data["reason"] = {"code": code, "type": "SUCCESS"}
-        _move(cluster, "TERMINATING", "TERMINATED")
+        _transition(cluster, "TERMINATING", "TERMINATED")
 
     def end_idle(self) -> None:
         for cluster in self.store.all(CLUSTER):
@@ -185,9 +168,9 @@ class Clusters(Handler):
         base = "/api/2.1/clusters"
         return [
             Route("GET", f"{base}/get", lambda r: self._describe(r.query["cluster_id"])),
-            Route("GET", f"{base}/spark-versions", _runtimes),
+            Route("GET", f"{base}/spark-versions", hardware.list_runtimes),
             Route("GET", f"{base}/list", self._list),
-            Route("GET", f"{base}/list-node-types", _node_types),
+            Route("GET", f"{base}/list-node-types", hardware.list_node_types),
             Route("POST", f"{base}/start", self._start),
             Route("POST", f"{base}/resize", self._resize),
             Route("POST", f"{base}/delete", lambda r: self.terminate(self._of(r), "USER_REQUEST")),
@@ -208,7 +191,7 @@ class Clusters(Handler):
         size = given.get("autoscale")
         cluster.data["autoscale"] = size and {"min_workers": 0, **snake(size)}
 
-    def _why_not(self, cluster: Resource) -> Json | None:
+    def _start_failure(self, cluster: Resource) -> Json | None:
         for kind in AT_START:
             if self.world.faults.take(kind, cluster.places):
                 code, parameters = _REASONS[kind, hardware.node(cluster.region).cloud]
@@ -256,12 +239,12 @@ class Clusters(Handler):
         cluster = self._of(request)
         size = {"min_workers": 0, **request.json().get("autoscale", {})}
         with self.store.call("update", cluster):
-            _check_size(size)
+            cluster_rules.check_size(size)
             if source_of(cluster) == "JOB" or not cluster.data["autoscale"]:
                 raise invalid("A job cluster, or a single node, cannot be resized.")
             self._in_state(cluster, "RUNNING").data["autoscale"] = size
             cluster.inputs = self.read(cluster)
-            _move(cluster, "RESIZING", "RUNNING")
+            _transition(cluster, "RESIZING", "RUNNING")
 
     def _in_state(self, cluster: Resource, wanted: str) -> Resource:
         if (state := self.state(cluster)) != wanted:
@@ -275,39 +258,10 @@ def source_of(cluster: Resource) -> str:
 
 
 def workers(cluster: Resource) -> int:
-    """No load is simulated, so a cluster stays at its minimum."""
+    """Returns the number of workers. No load is simulated, so that is the minimum."""
     size = cluster.data.get("autoscale")
     return size["min_workers"] if size else cluster.inputs.get("numWorkers", 0)
 
 
-def _move(cluster: Resource, through: str, to: str) -> None:
+def _transition(cluster: Resource, through: str, to: str) -> None:
     cluster.data.update(state=through, next=to, settles=time.time() + _SETTLES_IN)
-
-
-def _check_size(size: Json) -> None:
-    if not 0 <= size.get("min_workers", 0) <= size.get("max_workers", 0) > 0:
-        raise invalid("max_workers must be positive, and no less than min_workers.")
-
-
-def _check_single_node(given: Json) -> None:
-    conf, tags = given.get("sparkConf") or {}, given.get("customTags") or {}
-    is_marked = (
-        conf.get("spark.databricks.cluster.profile") == "singleNode"
-        and conf.get("spark.master", "").startswith("local")
-        and tags.get("ResourceClass") == "SingleNode"
-    )
-    if not (given.get("autoscale") or given.get("numWorkers") or is_marked):
-        raise invalid("num_workers may be 0 only for single-node clusters.")
-
-
-def _runtimes(_: Request) -> Json:
-    return {"versions": [{"key": key, "name": key} for key in hardware.RUNTIMES]}
-
-
-def _node_types(_: Request) -> Json:
-    def show(name: str) -> Json:
-        node = hardware.node(name)
-        disks = {"instance_type_id": name, "local_disks": node.local_disks}
-        return {"node_type_id": name, "num_gpus": node.gpus, "node_instance_type": disks}
-
-    return {"node_types": [show(name) for name in hardware.LISTED]}

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from ..errors import CloudError
+from ..store import Json
+from ..web import Request
+from .wire import invalid
 
 # A sample. The pool's create takes any name that its cloud could have.
 LISTED = (
@@ -57,5 +59,14 @@ def check_runtime(runtime: str, node_type: str) -> None:
         )
 
 
-def invalid(message: str) -> CloudError:
-    return CloudError(message, 400, "INVALID_PARAMETER_VALUE")
+def list_runtimes(_: Request) -> Json:
+    return {"versions": [{"key": key, "name": key} for key in RUNTIMES]}
+
+
+def list_node_types(_: Request) -> Json:
+    def show(name: str) -> Json:
+        found = node(name)
+        disks = {"instance_type_id": name, "local_disks": found.local_disks}
+        return {"node_type_id": name, "num_gpus": found.gpus, "node_instance_type": disks}
+
+    return {"node_types": [show(name) for name in LISTED]}

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import CloudError
 from ..web import Request, Route
-from .hardware import invalid
-from .wire import USER, missing
+from .wire import USER, invalid, missing
 
 if TYPE_CHECKING:
     from ..world import World

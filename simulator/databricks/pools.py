@@ -8,8 +8,7 @@ from ..plugin import Call, Handler
 from ..store import Json, Resource
 from ..web import Request, Route
 from . import hardware
-from .hardware import invalid
-from .wire import AT_CREATE, new_id, refuse_listing, snake, workspace_of
+from .wire import AT_CREATE, invalid, missing, new_id, refuse_listing, snake, workspace_of
 
 if TYPE_CHECKING:
     from ..world import World
@@ -106,6 +105,5 @@ class Pools(Handler):
 
 def get_pool(world: "World", pool_id: str) -> Resource:
     if not (pool := world.store.get(POOL, pool_id)):
-        message = f"Can't find an instance pool with id: {pool_id}."
-        raise CloudError(message, 404, "RESOURCE_DOES_NOT_EXIST")
+        raise missing(f"Can't find an instance pool with id: {pool_id}.")
     return pool

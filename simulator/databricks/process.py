@@ -1,4 +1,4 @@
-"""The local process that plays a cluster's driver for one task."""
+"""The local process that stands in for a cluster's driver for one task."""
 
 import contextlib
 import importlib.util
@@ -24,7 +24,7 @@ _LOG_LIMIT = 5 << 20
 
 class Driver:
     def __init__(self, folder: Path, disk: Path, task: Json) -> None:
-        """`disk` outlives the task. `task` goes through a pipe, since it holds the secrets."""
+        """Starts the task, which goes through a pipe as it holds secrets. `disk` outlives it."""
         self._folder, self._disk = folder, disk
         self._mark = os.urandom(8).hex()
         for path in (folder / "home", disk):
@@ -46,7 +46,7 @@ class Driver:
             self._process.stdin.flush()
 
     def wait(self) -> Json:
-        """The task's output, in the API's form. Nothing of the task is left afterwards."""
+        """Waits for the task, cleans up after it, and returns its output in the API's form."""
         code = self._process.wait()
         report = self._folder / "report.json"
         if report.exists():
@@ -98,7 +98,7 @@ class Driver:
 
 
 def _make_environment(folder: Path) -> Path:
-    """As on Databricks, pip changes only this task. The worker's packages play the runtime's."""
+    """Makes the task's own virtual environment over the worker's packages. Returns its python."""
     venv.EnvBuilder(symlinks=True).create(folder)
     sources = site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)
     lines = [f"import site; site.addsitedir({source!a})\n" for source in sources]

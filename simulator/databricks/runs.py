@@ -1,4 +1,4 @@
-"""One-off job runs. A fault whose `where` is `jobs` strikes only these calls."""
+"""One-off job runs. A fault whose `where` is `jobs` applies only to these calls."""
 
 import random
 import shutil
@@ -12,9 +12,8 @@ from ..errors import CloudError
 from ..store import Json
 from ..web import Request, Response, Route
 from .clusters import CLUSTER, workers
-from .hardware import invalid
 from .process import Driver
-from .wire import USER, page
+from .wire import USER, invalid, page
 
 if TYPE_CHECKING:
     from .plugin import Databricks
@@ -133,7 +132,7 @@ class Runs:
         return self._world.home / "databricks" / "disks" / cluster_id
 
     def _localised(self, value: Any) -> Any:
-        """Nothing can be mounted at /Volumes without root, so the task's own paths are moved."""
+        """Rewrites a task's /Volumes paths, since only root could mount anything there."""
         if isinstance(value, dict):
             return {key: self._localised(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -159,11 +158,12 @@ class Runs:
             else:
                 self._end(run, "TERMINATED", "SUCCESS", "SUCCESS", "")
 
-    def _interrupt(self, run: Json, *fate: str) -> None:
+    def _interrupt(self, run: Json, *ending: str) -> None:
+        """Ends a run early, with the arguments of `_end`. A running one first loses its driver."""
         if run["life"] == "PENDING":
-            self._end(run, *fate)
+            self._end(run, *ending)
         elif run["life"] == "RUNNING":
-            run.update(life="TERMINATING", fate=fate)
+            run.update(life="TERMINATING", fate=ending)
             self._drivers[run["id"]].kill()
 
     def _end(self, run: Json, life: str, result: str, code: str, message: str) -> None:

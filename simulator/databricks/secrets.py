@@ -8,8 +8,7 @@ from ..errors import CloudError
 from ..plugin import Call, Handler
 from ..store import Json, Resource
 from ..web import Request, Route
-from .hardware import invalid
-from .wire import missing, workspace_of
+from .wire import invalid, missing, workspace_of
 
 if TYPE_CHECKING:
     from ..world import World

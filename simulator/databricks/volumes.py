@@ -9,8 +9,7 @@ from ..errors import CloudError
 from ..plugin import Call, Handler
 from ..store import Json, Resource
 from ..web import Request, Response, Route
-from .hardware import invalid
-from .wire import ONLY_CATALOG, missing, page, snake, workspace_of
+from .wire import ONLY_CATALOG, invalid, missing, page, snake, workspace_of
 
 VOLUME = "databricks:index/volume:Volume"
 
@@ -21,7 +20,7 @@ class Volumes(Handler):
 
     @property
     def root(self) -> Path:
-        """What plays /Volumes."""
+        """The local folder that stands in for /Volumes."""
         return self.world.home / "databricks" / "Volumes"
 
     def identify(self, call: Call) -> Resource:
@@ -31,7 +30,7 @@ class Volumes(Handler):
     def validate(self, resource: Resource, call: Call) -> None:
         if not re.fullmatch(r"[^\s./]+(\.[^\s./]+){2}", resource.id):
             raise invalid(f'"{resource.id}" is not a valid name.')
-        self._schema(Request("GET", ""), resource.id.rpartition(".")[0])
+        self._schema(resource.id.rpartition(".")[0])
         kind, location = call.inputs.get("volumeType"), call.inputs.get("storageLocation")
         if kind != ("EXTERNAL" if location else "MANAGED"):
             raise invalid(
@@ -49,7 +48,7 @@ class Volumes(Handler):
         shutil.rmtree(self.root.joinpath(*resource.id.split(".")), ignore_errors=True)
 
     def local(self, path: str) -> Path:
-        """The place of `catalog/schema/volume/...`, whose volume must exist."""
+        """Returns the local path of `catalog/schema/volume/...`, whose volume must exist."""
         parts = path.strip("/").split("/")
         if len(parts) < 3 or {"", ".", ".."} & set(parts) or "\0" in path:
             raise invalid(f"Invalid path: /Volumes/{path}")
@@ -57,15 +56,15 @@ class Volumes(Handler):
         return self.root.joinpath(*parts)
 
     def routes(self) -> Sequence[Route]:
-        files, folders = (
-            "/api/2.0/fs/files/Volumes/{path*}",
-            "/api/2.0/fs/directories/Volumes/{path*}",
-        )
+        files = "/api/2.0/fs/files/Volumes/{path*}"
+        folders = "/api/2.0/fs/directories/Volumes/{path*}"
         return [
             Route("GET", "/api/2.0/settings/types/default_namespace_ws/names/default", _unset),
             Route("GET", "/api/2.1/unity-catalog/current-metastore-assignment", self._assignment),
             Route("GET", "/api/2.1/unity-catalog/catalogs", self._catalogs),
-            Route("GET", "/api/2.1/unity-catalog/schemas/{name}", self._schema),
+            Route(
+                "GET", "/api/2.1/unity-catalog/schemas/{name}", lambda _, name: self._schema(name)
+            ),
             Route("GET", "/api/2.1/unity-catalog/volumes/{name}", self._read),
             Route("PUT", files, self._upload),
             Route("GET", files, lambda _, path: Response(self._file(path).read_bytes())),
@@ -83,7 +82,7 @@ class Volumes(Handler):
         names = [*(self.world.faults.targets(ONLY_CATALOG) or ["main"]), "samples", "system"]
         return page(request, "catalogs", [{"name": name} for name in names])
 
-    def _schema(self, _: Request, name: str) -> Json:
+    def _schema(self, name: str) -> Json:
         # Every catalog and schema is taken to exist, but the old metastore is not in Unity Catalog.
         catalog, only = name.partition(".")[0], self.world.faults.targets(ONLY_CATALOG)
         if catalog == "hive_metastore" or catalog not in (only or [catalog]):
@@ -92,7 +91,7 @@ class Volumes(Handler):
 
     def _volume(self, name: str) -> Resource:
         if not (volume := self.store.get(VOLUME, name.lower())):
-            raise CloudError(f"Volume '{name}' does not exist.", 404, "RESOURCE_DOES_NOT_EXIST")
+            raise missing(f"Volume '{name}' does not exist.")
         return volume
 
     def _read(self, _: Request, name: str) -> Json:

@@ -28,8 +28,9 @@ ONLY_CATALOG = "only-catalog"
 SERVERLESS_ONLY = "serverless-only"
 FAULTS = (LAUNCH_FAILS, ONLY_CATALOG, SERVERLESS_ONLY)
 
-# A server may return less than was asked for. So few make every client turn pages.
+# A server may return less than was asked for. This is small, so that a client must page.
 _PAGE = 3
+# The keys in these mappings are the user's own, and keep their spelling.
 _USERS_KEYS = ("customTags", "sparkConf", "sparkEnvVars")
 
 
@@ -42,7 +43,7 @@ def page(request: Request, key: str, items: list[Json]) -> Json:
 
 
 def snake(value: Any) -> Any:
-    """A name, or a mapping's names, from Pulumi's spelling to the REST API's."""
+    """Converts a name, or a mapping's names, from Pulumi's spelling to the REST API's."""
     if isinstance(value, str):
         return re.sub(r"[A-Z]", lambda capital: f"_{capital[0].lower()}", value)
     return {
@@ -52,7 +53,7 @@ def snake(value: Any) -> Any:
 
 
 def camel(fields: Json) -> Json:
-    """A mapping's names, from the REST API's spelling to Pulumi's."""
+    """Converts a mapping's names from the REST API's spelling to Pulumi's."""
     spelled: Json = {}
     for key, item in fields.items():
         name = re.sub(r"_(\w)", lambda found: found[1].upper(), key)
@@ -66,6 +67,10 @@ def workspace_of(call: Call) -> str:
 
 def new_id(infix: str = "") -> str:
     return f"{time.strftime('%m%d-%H%M%S')}-{infix}{os.urandom(4).hex()}"
+
+
+def invalid(message: str) -> CloudError:
+    return CloudError(message, 400, "INVALID_PARAMETER_VALUE")
 
 
 def missing(message: str) -> CloudError:

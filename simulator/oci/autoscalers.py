@@ -110,7 +110,7 @@ def _inspect_policy(policy: Json) -> None:
 
 
 def _condition(metric: Json) -> tuple[str, str, float]:
-    """Which load a rule watches, and how it compares that with what."""
+    """Returns a rule's metric, operator and threshold."""
     if metric.get("metricSource") == "CUSTOM_QUERY":
         alarm = _ALARM.fullmatch(metric.get("query") or "")
         if not (alarm and metric.get("namespace") and metric.get("metricCompartmentId")):

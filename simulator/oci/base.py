@@ -75,7 +75,7 @@ class OciHandler(Handler):
         self.inspect(resource, call.inputs)
 
     def inspect(self, resource: Resource, inputs: Json) -> None:
-        """The refusals that a create and an update share."""
+        """Applies the checks that a create and an update share."""
 
     def find(self, id: str, call: Call) -> Resource | None:
         # The provider takes a 404 for a resource that is gone, whatever its cause.
@@ -85,8 +85,9 @@ class OciHandler(Handler):
         return None
 
     def hidden(self, resource: Resource) -> bool:
-        struck = resource.type in (INSTANCE, POOL)
-        return struck and self.world.faults.take(LOST_PERMISSION, resource.places) is not None
+        """Whether the fault `lost-permission` hides the resource from this call."""
+        applies = resource.type in (INSTANCE, POOL)
+        return applies and self.world.faults.take(LOST_PERMISSION, resource.places) is not None
 
     def update(self, resource: Resource, call: Call) -> None:
         check_tags(call.inputs.get("freeformTags") or {})
@@ -104,7 +105,7 @@ class OciHandler(Handler):
             raise errors.conflict(f"The {kind} {resource.id} is in use by {user.id}.")
 
     def users(self, resource: Resource) -> list[Resource]:
-        """Whatever names this resource's OCID, and so keeps it from being deleted."""
+        """Returns the resources that name this one's OCID, and so keep it from being deleted."""
         return [
             other
             for other in self.store.all()
@@ -144,7 +145,7 @@ def check_tags(tags: Json) -> None:
 
 
 def remember_terminated(store: Store, resource: Resource) -> None:
-    """OCI goes on showing an instance or a pool for a while after its end."""
+    """Keeps a terminated instance or pool in the listings for a while, as OCI does."""
     ended = store.section("oci-terminated")
     for id in [id for id, entry in ended.items() if entry["at"] < time.time() - 120]:
         del ended[id]

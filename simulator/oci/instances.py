@@ -69,7 +69,7 @@ class Instances(OciHandler):
         }
 
     def change(self, resource: Resource, call: Call) -> None:
-        """In the provider's order: the volume's size, then the shape and the image."""
+        """Applies changes in the provider's order: the volume's size, then shape and image."""
         now, wanted = resource.data["launch"], launch.read(call.inputs, "sourceId")
         if wanted["disk"] < now["disk"]:
             raise errors.invalid("The size of a boot volume cannot be decreased.")

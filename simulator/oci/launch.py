@@ -11,7 +11,7 @@ from .base import dig
 
 
 def read(details: Json, image_key: str) -> Json:
-    """An instance names its image `sourceId`, and a configuration `imageId`."""
+    """Reads launch details. `image_key` is `sourceId`, or `imageId` in a configuration."""
     return {
         "domain": details.get("availabilityDomain"),
         "shape": details.get("shape"),

@@ -163,11 +163,11 @@ def subnet(store: Store, region: str, id: Any) -> Json:
 
 def admits(store: Store, region: str, launch: Json, *, public: bool) -> bool:
     inputs = subnet(store, region, launch["subnet"])
-    users = inputs["vcnId"] == _USERS_VCN
-    if public and not (users or _has_way_out(store, inputs)):
+    is_users_own = inputs["vcnId"] == _USERS_VCN
+    if public and not (is_users_own or _has_internet_route(store, inputs)):
         return False
     # Nothing routes from the worker into a VCN that has only just been made.
-    if not public and not users:
+    if not public and not is_users_own:
         return False
     for source in _ssh_sources(store, inputs, launch["groups"]):
         # The worker's private address is not known, so any private range may hold it.
@@ -176,7 +176,7 @@ def admits(store: Store, region: str, launch: Json, *, public: bool) -> bool:
     return False
 
 
-def _has_way_out(store: Store, subnet: Json) -> bool:
+def _has_internet_route(store: Store, subnet: Json) -> bool:
     table = store.get(base.ROUTE_TABLE, subnet.get("routeTableId", ""))
     for rule in (table.inputs.get("routeRules") or []) if table else []:
         gateway = store.get(base.INTERNET_GATEWAY, rule["networkEntityId"])
@@ -195,9 +195,8 @@ def _ssh_sources(store: Store, subnet: Json, groups: list[str]) -> Iterator[ipad
         rules += [r.inputs for r in _group_rules(store, id) if r.inputs["direction"] == "INGRESS"]
     for rule in rules:
         ports = dig(rule, "tcpOptions.destinationPortRange") or rule.get("tcpOptions") or {}
-        covers = rule["protocol"] in ("6", "all") and ports.get("min", 1) <= 22 <= ports.get(
-            "max", 22
-        )
+        is_tcp = rule["protocol"] in ("6", "all")
+        covers = is_tcp and ports.get("min", 1) <= 22 <= ports.get("max", 22)
         if covers and rule.get("sourceType") != "NETWORK_SECURITY_GROUP":
             yield _network(rule["source"])
 

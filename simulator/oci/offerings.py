@@ -19,7 +19,7 @@ class Shape:
     # The most, for a flexible shape.
     ocpus: int
     memory: int
-    # Shapes of one family can be changed into each other. None: the shape is for life.
+    # Shapes of one family can be changed into each other. None: the shape cannot be changed.
     family: str | None = None
     preemptible: bool = False
     gpus: int = 0
@@ -71,18 +71,18 @@ def domains(region: str) -> list[str]:
 
 
 def reserved_domain(region: str) -> str:
-    """Any reservation's OCID passes as the user's own, in the region's second domain."""
+    """Returns the domain in which every reservation is: the region's second, if it has one."""
     return domains(region)[:2][-1]
 
 
 def shapes_in(domain: str) -> dict[str, Shape]:
-    """Not every domain has every shape: here the third has no bare metal."""
+    """Returns a domain's shapes. The third has no bare metal, so that domains differ."""
     lacking = "BM." if domain.endswith("AD-3") else "-"
     return {name: shape for name, shape in SHAPES.items() if not name.startswith(lacking)}
 
 
 def images(region: str) -> list[Json]:
-    """Each has another OCID in each region."""
+    """Returns the platform images, whose OCIDs differ from region to region."""
     return [
         {
             "id": f"ocid1.image.oc1.{region}.platform{_digest(region + name)}",
@@ -97,7 +97,7 @@ def images(region: str) -> list[Json]:
 
 
 def image_name(region: str, id: str) -> str | None:
-    """Any other image OCID passes as the user's own, unless it is another region's platform one."""
+    """Returns a platform image's name, "custom" for the user's own, or None if there is none."""
     for image in images(region):
         if image["id"] == id:
             return image["displayName"]

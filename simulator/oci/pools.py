@@ -92,7 +92,7 @@ class Pools(OciHandler):
         base.remember_terminated(self.store, resource)
 
     def members(self, pool: Resource) -> list[Resource]:
-        """Oldest first."""
+        """Returns the pool's instances, oldest first."""
         return [r for r in self.store.all(base.INSTANCE) if r.data.get("pool") == pool.id]
 
     def settle(self, pool: Resource) -> None:

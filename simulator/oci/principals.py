@@ -1,6 +1,6 @@
 """Instance principals: a machine's metadata and certificate, and the tokens that it trades it for.
 
-A simulated machine has no systemd, so the simulator plays its deadline's timer, and runs the very
+A simulated machine has no systemd, so the simulator acts as its deadline's timer, and runs the
 program that the machine's user data installs.
 """
 

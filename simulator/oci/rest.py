@@ -108,7 +108,7 @@ class Rest:
         return {"id": id, "availabilityDomain": domain, "lifecycleState": "ACTIVE"}
 
     def _route_table(self, request: Request, region: str, id: str) -> Json:
-        """That of the user's own subnet leads out, unless the subnet's OCID says `isolated`."""
+        """Shows a route table. The user's own has a default route unless its id has `isolated`."""
         if not id.startswith(_USERS_TABLE):
             return self._get(base.ROUTE_TABLE, request, region, id)
         return {"id": id, "routeRules": [] if "isolated" in id else [{"destination": "0.0.0.0/0"}]}
@@ -179,12 +179,11 @@ class Rest:
 
     def _members(self, request: Request, region: str, id: str) -> Response:
         # Unlike an instance, a pool's member has a `state`, which is not in capitals.
+        pool = self._one(base.POOL, region, id)
         members = [
             {key: described[key] for key in ("id", "displayName", "timeCreated")}
             | {"state": described["lifecycleState"].capitalize()}
-            for described in map(
-                self._describe, self._pools.members(self._one(base.POOL, region, id))
-            )
+            for described in map(self._describe, self._pools.members(pool))
         ]
         return _page_by_id(request, members)
 
@@ -276,7 +275,7 @@ def _compartment(request: Request) -> str:
 
 
 def _page(request: Request, items: list[Json]) -> Response:
-    """For a list that does not change between two pages."""
+    """Returns a page by its offset, for a list that does not change between two pages."""
     _compartment(request)
     start = int(_token(request))
     end = start + PAGE_SIZE
@@ -285,7 +284,7 @@ def _page(request: Request, items: list[Json]) -> Response:
 
 
 def _page_by_id(request: Request, items: list[Json]) -> Response:
-    """The token is the last OCID given out, so a delete between two pages hides nothing else."""
+    """Returns the page after an OCID, so that a delete between two pages hides nothing else."""
     rest = sorted(
         (i for i in items if i["id"] > request.query.get("page", "")), key=itemgetter("id")
     )

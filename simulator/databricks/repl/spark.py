@@ -41,7 +41,7 @@ class Cluster:
         return self._session
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        """On Databricks the session is there before pyspark is imported, and code relies on it."""
+        """Starts the session when pyspark is imported, since code on Databricks expects one."""
         if name != "pyspark" or self.started:
             return None
         spec: Any = importlib.machinery.PathFinder.find_spec(name)
@@ -73,7 +73,7 @@ class Cluster:
             builder = builder.config(key, value)
         log = self._folder / "spark.log"
         try:
-            with self._apart(log):
+            with self._isolated(log):
                 self._session = builder.getOrCreate()
         except Exception as error:
             raise ImportError(f"Local Spark did not start:\n{log.read_text()[-2000:]}") from error
@@ -83,8 +83,8 @@ class Cluster:
             context.addPyFile(path)
 
     @contextlib.contextmanager
-    def _apart(self, log: Path) -> Iterator[None]:
-        """A real JVM and its executors have none of the task's variables, folder or output."""
+    def _isolated(self, log: Path) -> Iterator[None]:
+        """Hides the task's variables, folder and output, which a real cluster's JVM lacks too."""
         variables, folder, streams = dict(os.environ), os.getcwd(), (os.dup(1), os.dup(2))
         os.environ.clear()
         os.environ.update(self._variables)
@@ -116,7 +116,7 @@ class Session:
 
 
 class Context:
-    """The global `sc`. What only prepares the executors waits until there are some."""
+    """The global `sc`. Variables and files for the executors are queued until Spark starts."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
