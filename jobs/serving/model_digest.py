@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NoReturn
 
 from ...spec.errors import SpecError
 
@@ -13,13 +14,15 @@ from ...spec.errors import SpecError
 def local_files(folder: Path) -> dict[str, str]:
     """Returns each file's MD5 in Cloud Storage's format, so that a copy there has this digest."""
     files: dict[str, str] = {}
-    for parent, _, names in os.walk(folder, followlinks=True):
+    # By default, os.walk skips a folder that it cannot read.
+    walk = os.walk(folder, onerror=lambda error: _refuse(error.filename, error), followlinks=True)
+    for parent, _, names in walk:
         for path in (Path(parent, name) for name in names):
             try:
                 with path.open("rb") as file:
                     md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
             except OSError as error:
-                raise SpecError(f"model.path: {path} cannot be read: {error.strerror}.") from None
+                _refuse(path, error)
             files[path.relative_to(folder).as_posix()] = base64.b64encode(md5.digest()).decode()
     return files
 
@@ -43,3 +46,7 @@ def choose_version(url: str, paths: Collection[str], wanted: int | None) -> tupl
     if not {f"{folder}/saved_model.pb", f"{folder}/saved_model.pbtxt"} & set(paths):
         raise SpecError(f"model.path: {url}/{folder} has no saved_model.pb. Export it again.")
     return version, folder
+
+
+def _refuse(path: Path | str, error: OSError) -> NoReturn:
+    raise SpecError(f"model.path: {path} cannot be read: {error.strerror}.") from None

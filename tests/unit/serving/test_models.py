@@ -33,6 +33,22 @@ def test_a_model_is_known_by_its_content_and_not_by_its_times(tmp_path):
     assert model_digest.digest(model_digest.local_files(tmp_path)) != model_digest.digest(files)
 
 
+def test_a_model_with_a_folder_that_cannot_be_read_is_refused(tmp_path, monkeypatch):
+    (assets := tmp_path / "assets").mkdir()
+    (assets / "vocabulary.txt").touch()
+    scandir = os.scandir
+
+    def denied(path):  # root may read a folder of any mode
+        if path == str(assets):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", denied)
+        with pytest.raises(SpecError, match="assets cannot be read: Permission denied"):
+            model_digest.local_files(tmp_path)
+
+
 def test_a_model_too_large_for_config_maps_is_refused_with_the_cure(tmp_path):
     with (tmp_path / "weights").open("wb") as file:
         file.truncate(33 << 20)
