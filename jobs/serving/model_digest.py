@@ -6,20 +6,23 @@ import json
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NoReturn
 
 from ...spec.errors import SpecError
 
 
 def local_files(folder: Path) -> dict[str, str]:
-    """Each file's MD5 as Cloud Storage writes it, so that a copy there is the same model."""
+    """Returns each file's MD5 in Cloud Storage's format, so that a copy there has this digest."""
     files: dict[str, str] = {}
-    for parent, _, names in os.walk(folder, followlinks=True):
+    # By default, os.walk skips a folder that it cannot read.
+    walk = os.walk(folder, onerror=lambda error: _refuse(error.filename, error), followlinks=True)
+    for parent, _, names in walk:
         for path in (Path(parent, name) for name in names):
             try:
                 with path.open("rb") as file:
                     md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
             except OSError as error:
-                raise SpecError(f"model.path: {path} cannot be read: {error.strerror}.") from None
+                _refuse(path, error)
             files[path.relative_to(folder).as_posix()] = base64.b64encode(md5.digest()).decode()
     return files
 
@@ -29,7 +32,7 @@ def digest(files: Mapping[str, str]) -> str:
 
 
 def choose_version(url: str, paths: Collection[str], wanted: int | None) -> tuple[int, str]:
-    """The version to serve and its folder's name, given the paths of the files below `url`."""
+    """Returns the version to serve and its folder's name, given the files' paths below `url`."""
     folders = {path.partition("/")[0] for path in paths if "/" in path}
     versions = {int(name): name for name in sorted(folders) if name.isascii() and name.isdecimal()}
     if not versions:
@@ -43,3 +46,7 @@ def choose_version(url: str, paths: Collection[str], wanted: int | None) -> tupl
     if not {f"{folder}/saved_model.pb", f"{folder}/saved_model.pbtxt"} & set(paths):
         raise SpecError(f"model.path: {url}/{folder} has no saved_model.pb. Export it again.")
     return version, folder
+
+
+def _refuse(path: Path | str, error: OSError) -> NoReturn:
+    raise SpecError(f"model.path: {path} cannot be read: {error.strerror}.") from None

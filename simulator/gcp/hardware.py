@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from ..store import Resource
 from . import errors
 
 
@@ -114,7 +115,7 @@ class MachineType:
 
     @property
     def boot_disks(self) -> tuple[str, ...]:
-        """Empty where the simulator knows no rule."""
+        """The disk types that it can boot from. Empty where the simulator knows no rule."""
         if self.is_a("a3-ultragpu", "a4", "g4", "n4", "c4"):
             return ("hyperdisk-balanced",)
         if self.is_a("a3"):
@@ -173,7 +174,7 @@ _FURTHER_ZONES = ("us-central1-f", "us-east1-d", "europe-west1-d")
 
 
 def machine_type(name: str, zone: str) -> MachineType | None:
-    """A type of a family that the simulator does not know is taken on trust."""
+    """Returns the type if the zone has it. Any type of an unknown family is taken to exist."""
     if known := _TYPES.get(name):
         return known if not known.gpu or offers(zone, known.gpu) else None
     if custom := re.fullmatch(r"(?:(\w+)-)?custom-(\d+)-(\d+)(?:-ext)?", name):
@@ -185,6 +186,10 @@ def machine_type(name: str, zone: str) -> MachineType | None:
         cpus = int(other[2] or 1)
         return MachineType(name, cpus, cpus * 4)
     return None
+
+
+def hardware_of(instance: Resource) -> MachineType:
+    return MachineType(**instance.data["hardware"])
 
 
 def offers(zone: str, gpu: str) -> bool:
