@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from ..infra.images import Answer, RegistryError, look_up
+from ..infra.request import Resources
 from ..infra.world import World
 from ..spec.errors import Fault
 from ..spec.models.container import Image
@@ -42,11 +43,19 @@ def image_faults(
         yield Fault(message, field="container.login")
     elif answer is Answer.DENIED:
         text = f"{image} is private, or does not exist."
-        machines = [entry for entry in spec.resources if isinstance(entry, VmResources)]
-        if by_identity or all(entry.vm_image or entry.startup_script for entry in machines):
+        if all(_may_have_login(entry, image) for entry in spec.resources):
             warn(Fault(f"{text} Only the machine's own login can tell.", field="container.image"))
         else:
             yield Fault(f"{text} Check the name, or add container.login.", field="container.image")
+
+
+def _may_have_login(entry: Resources, image: Image) -> bool:
+    """Whether what pulls the image there may hold a login that the spec does not show."""
+    if image.is_googles and entry.cloud in ("gcp", "gke"):
+        return True
+    if isinstance(entry, VmResources):
+        return bool(entry.vm_image or entry.startup_script)
+    return isinstance(entry, KubernetesResources)
 
 
 def _as_worker(image: Image, world: World) -> Answer:

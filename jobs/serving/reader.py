@@ -36,6 +36,8 @@ def read_files(
             if time.monotonic() > give_up or pod["status"]["phase"] == "Failed":
                 raise CanaryFailedError(f"{url} could not be read: {pods.explain(pod)}")
             pause(1)
+        if pod is None:
+            raise CanaryFailedError(f"{url} could not be read: the pod {name} was deleted.")
         lines = (line.partition("  ") for line in api.log(name, _READER, lines=10**6).splitlines())
     finally:
         api.delete(POD, name, grace=0)

@@ -1,4 +1,4 @@
-"""`make chaos`. Prints a line for each trial, and exits 1 if any left something."""
+"""`make chaos`. Prints a line for each trial, and exits 1 if any left or lost something."""
 
 import argparse
 import contextlib
@@ -29,10 +29,10 @@ from ebbtide.tests.support.lab import Lab
 
 
 def attempt(folder, prefect_env, number, trial, **rigs):
-    lab = Lab(folder / str(number), prefect_env)
+    lab, saved = Lab(folder / str(number), prefect_env, fork=True), 0
     try:
         summary = run_trial(lab, trial, **rigs)
-        result = f"{summary['outcome']}, {summary['cleanup']}"
+        result, saved = f"{summary['outcome']}, {summary['cleanup']}", summary["checkpoints"]
     except Exception:
         result = "FAILED"
         (lab.folder / "failure.txt").write_text(traceback.format_exc())
@@ -41,7 +41,7 @@ def attempt(folder, prefect_env, number, trial, **rigs):
     print(f"{number:4} {trial}: {result}", flush=True)
     if result != "FAILED":
         shutil.rmtree(lab.folder)
-    return result
+    return result, saved
 
 
 def main():
@@ -80,17 +80,20 @@ def main():
         if "gke" in given.clouds:
             rigs["models"] = saved_models.export(folder / "models")
         with ThreadPoolExecutor(given.jobs) as pool:
-            results = Counter(pool.map(lambda item: attempt(folder, env, *item, **rigs), trials))
+            ends = list(pool.map(lambda item: attempt(folder, env, *item, **rigs), trials))
+    results = Counter(result for result, _ in ends)
     for counts in (
         Counter(t.cloud for _, t in trials),
         Counter(t.blow for _, t in trials),
         results,
     ):
         print("; ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
+    print(f"{sum(saved for _, saved in ends)} checkpoints were saved, and fetched whole")
     print(f"{len(trials) - results['FAILED']} passed, {results['FAILED']} failed")
     if results["FAILED"]:
         sys.exit(f"The failed trials are in {folder}.")
     shutil.rmtree(folder)
 
 
-main()
+if __name__ == "__main__":  # the fork server imports this module too
+    main()

@@ -36,6 +36,7 @@ def call_on_small_disk(lab, function, *arguments):
     """
     state, result = lab.home / "simulated", lab.folder / "result.pickle"
     state.mkdir(parents=True)
+    lab.fork = False  # a fork server that runs already would not see the tmpfs
     command = _on_tmpfs(state, [sys.executable, "-c", _CALL, result])
     given = pickle.dumps((function, (lab, *arguments)))
     done = subprocess.run(command, input=given, capture_output=True, check=False)

@@ -20,7 +20,9 @@ class Neighbour:
         """Its processes are not the lab's, so that no blow hits them."""
         self._trial, self._run, cloud = trial, None, KINDS[trial.cloud]
         self.lab = Lab(
-            lab.folder / "neighbour", {k: v for k, v in lab.env.items() if k != "LAB_FOLDER"}
+            lab.folder / "neighbour",
+            {k: v for k, v in lab.env.items() if k != "LAB_FOLDER"},
+            fork=lab.fork,
         )
         self.lab.home = lab.home
         self._job = GatedJob(self.lab, cloud, name="neighbour")

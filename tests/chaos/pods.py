@@ -10,11 +10,11 @@ from ebbtide.tests.support.lab import until
 KINDS = ("pods", "gke-pods")
 
 
-def write_spec(lab, kind, cluster, source):
+def write_spec(lab, kind, cluster, source, **fields):
     """Returns the spec, and a check that its namespace is empty."""
     lab.env["EBBTIDE_SIM_KUBECONFIG"] = str(cluster.kubeconfig)
     kubectl = cluster.within(f"chaos-{secrets.token_hex(3)}")
-    fields = {"container": images.LOCAL_PYTHON, "grace": "1s", "stop_timeout": "2s"}
+    fields |= {"container": images.LOCAL_PYTHON}
     if kind == "pods":
         kubectl("create", "namespace", kubectl.namespace)
         until(lambda: kubectl.names("serviceaccounts"), every=0.3)

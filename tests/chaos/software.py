@@ -5,13 +5,17 @@ import os
 import shutil
 from pathlib import Path
 
+from ebbtide.tests.chaos import checkpoints
 from ebbtide.tests.support.clouds import RESOURCES
 from ebbtide.tests.support.containers import PASSWORD, USER
 
 KINDS = ("container", "mount")
 _NEEDED = ("podman", "crun", "docker-registry", "busybox", "fusermount3")
 # The file is open until the job ends, so only the flush can take it to the bucket.
-_JOB = "exec 3> ~/out/model; echo weights >&3; echo working; sleep 1.5"
+_JOB = (
+    f"exec 3> ~/out/model; echo weights >&3; {checkpoints.SAVE_IN_SHELL}; "
+    "echo working on node 0; sleep 1.5"
+)
 
 
 def why_unavailable():
@@ -20,9 +24,9 @@ def why_unavailable():
     return "this is not root" if os.geteuid() else None
 
 
-def write_spec(lab, kind, podman):
+def write_spec(lab, kind, podman, **fields):
     """Both kinds have a writable mount."""
-    spec = {"name": "job", "run": _JOB, "grace": "1s", "stop_timeout": "2s"}
+    spec = {"name": "job", "run": _JOB, **fields}
     spec["mounts"] = {"~/out": {"url": "gs://out", "writable": True}}
     if kind == "container":
         lab.env |= podman.env | {"REGISTRY_PASSWORD": PASSWORD}

@@ -7,7 +7,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from ebbtide.tests.chaos import full_disk, neighbours, pods, software
+from ebbtide.tests.chaos import checkpoints, full_disk, groups, neighbours, pods, software
 from ebbtide.tests.chaos.blows import (
     BLOWS,
     CANCELS,
@@ -21,8 +21,6 @@ from ebbtide.tests.support.clouds import traces, write_job
 from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.terminal import Terminal
 
-# The job lasts long enough to be struck while it runs.
-JOB = "import time; print('working', flush=True); time.sleep(1.5)"
 JOB_MOMENTS = ["Run job-", "Trying ", "✓ connect", "✓ upload", "working", "✓ run", "✓ collect"]
 
 _GCP = ["network:Network", "subnetwork:Subnetwork", "firewall:Firewall", "instance:Instance"]
@@ -35,6 +33,9 @@ TYPES = {
     "gcp-shared": ["network:Network", *neighbours.JOINING["gcp-shared"]],
     "oci-shared": ["vcn:Vcn", *neighbours.JOINING["oci-shared"]],
     "databricks": [":InstancePool", ":Cluster", ":Volume"],
+    "recovery": ["instance:Instance"],
+    "sweep": ["network:Network", "instance:Instance"],
+    "pipeline": ["instance:Instance", "vcn:Vcn"],
     "container": [],
     "mount": [":BucketIAMMember"],
     "gke": [":RouterNat", ":Cluster", ":NodePool", ":Bucket", ":Service", ":Deployment"],
@@ -48,12 +49,17 @@ _PRINTED = {
     "gcp": JOB_MOMENTS,
     "gcp-shared": [],
     "oci-shared": [],
+    "recovery": ["Going on with a new attempt", "Restored the checkpoint", "✓ run"],
+    "sweep": [],
+    "pipeline": [],
     "container": ["✓ upload", "Pulled ", "working", "✓ run"],
     "mount": ["Mounted ", "working"],
     "gke": ["as a canary", "✓ stable deployment", "✓ collect"],
     "pods": ["✓ job", "✓ start the pods", "✓ upload", "working", "✓ run", "✓ collect"],
     "gke-pods": ["working", "✓ collect"],
 }
+# A group shows no job's output, so these count the jobs that have saved their checkpoint.
+_SAVED = {"sweep": ["1", "3"], "pipeline": ["1", "2"]}
 # No volume is ever deleted. A Deployment or a Job, with what it owns, goes before Pulumi comes.
 _NEVER = [("delete", ":Volume"), ("delete", ":Deployment"), ("delete", ":Job")]
 # With a neighbour, its subnet stays when the struck run leaves.
@@ -68,7 +74,7 @@ SIGNALS = (*CANCELS, *KILLS)
 class Trial:
     cloud: str
     moment: tuple[str, str]
-    """`create` or `delete` with a resource type, or `printed` with a line of the run's output."""
+    """`create` or `delete` with a type, `printed` with some output, or `saved` with a count."""
     blow: str
     linger: float
     """Seconds between the moment and the blow."""
@@ -81,7 +87,8 @@ def moments(clouds):
     for cloud in clouds:
         calls = [(op, kind) for op in ("create", "delete") for kind in TYPES[cloud]]
         printed = _PRINTED.get(cloud, ["✓ upload", "working"])
-        for moment in [*calls, *(("printed", text) for text in printed)]:
+        saved = [("saved", count) for count in _SAVED.get(cloud, [])]
+        for moment in [*calls, *(("printed", text) for text in printed), *saved]:
             if moment not in _NEVER and (cloud, *moment) not in _NOT_THERE:
                 yield cloud, moment
 
@@ -106,7 +113,10 @@ def draw(seed, count, clouds=WITHOUT_ROOT, blows=SIGNALS):
 
 
 def run_trial(lab, trial, cluster=None, models=None, podman=None):
-    """Returns the run's summary. Fails if anything is left. Some need a cluster."""
+    """Returns the run's summary. Fails if anything is left, or a checkpoint is lost.
+
+    The summary gains `checkpoints`: how many were saved, and fetched again.
+    """
     if trial.blow == "full-disk":
         return full_disk.call_on_small_disk(lab, _run_in_terminal, trial, cluster, models, podman)
     return _run_in_terminal(lab, trial, cluster, models, podman)
@@ -122,29 +132,8 @@ def _run_in_terminal(lab, trial, *rigs):
 
 
 def _run(lab, trial, terminal, neighbour, cluster, models, podman):
-    check_cluster = None
-    if trial.cloud == "gke":
-        spec = _smoke_test(lab, cluster, models)
-    elif trial.cloud in pods.KINDS:
-        spec, check_cluster = pods.write_spec(lab, trial.cloud, cluster, JOB)
-    elif trial.cloud in software.KINDS:
-        spec = software.write_spec(lab, trial.cloud, podman)
-    else:
-        cloud = neighbours.KINDS.get(trial.cloud, trial.cloud)
-        spec = write_job(lab, cloud, JOB, grace="1s", stop_timeout="2s")
-    sim, earlier = lab.sim, len(lab.sim.calls())
-    kind, what = trial.moment
-    if kind != "printed":
-        sim.fault(f"slow-{kind}", seconds=2)
-    run = lab.start("run", spec, output=terminal.device)
-
-    def reached():
-        if kind == "printed":
-            return what in terminal.text
-        calls = sim.calls()[earlier:]
-        return any(call["op"] == kind and call["type"].endswith(what) for call in calls)
-
-    run.until(reached, str(trial), every=0.02)
+    spec, check_cluster = _write_spec(lab, trial.cloud, cluster, models, podman)
+    run = _start_until(trial, lab, spec, terminal)
     if neighbour:
         neighbour.arrive()
     time.sleep(trial.linger)
@@ -164,12 +153,54 @@ def _run(lab, trial, terminal, neighbour, cluster, models, podman):
     assert summary["cleanup"] == "clean" or _only_doubts(summary), summary
     if trial.blow in TERMINAL_FAULTS:
         assert summary["outcome"] == "succeeded", summary
-    elif kind == "create" and trial.blow in SIGNALS:
+    elif trial.moment[0] == "create" and trial.blow in SIGNALS:
         assert summary["outcome"] == ("interrupted" if "KILL" in trial.blow else "cancelled")
-    assert not any(machine["running"] for machine in sim.machines())
+    assert not any(machine["running"] for machine in lab.sim.machines())
     if trial.cloud in software.KINDS:
         software.check(lab, trial.cloud, podman)
-    return summary
+    return summary | {"checkpoints": checkpoints.check(lab, summary, terminal.text)}
+
+
+def _write_spec(lab, kind, cluster, models, podman):
+    """Returns the spec, and for pods a check of their namespace."""
+    fields = {"grace": "1s", "stop_timeout": "2s", **checkpoints.fields(lab)}
+    if kind == "gke":
+        return _smoke_test(lab, cluster, models), None
+    if kind in pods.KINDS:
+        return pods.write_spec(lab, kind, cluster, checkpoints.job(lab), **fields)
+    if kind in software.KINDS:
+        return software.write_spec(lab, kind, podman, **fields), None
+    if kind in groups.KINDS:
+        return groups.write_spec(lab, kind, **fields), None
+    if kind == "recovery":
+        return write_job(lab, "gcp", checkpoints.job(lab, 600), **fields), None
+    if kind == "databricks":
+        del fields["storage"]  # it has a volume
+    return write_job(lab, neighbours.KINDS.get(kind, kind), checkpoints.job(lab), **fields), None
+
+
+def _start_until(trial, lab, spec, terminal):
+    """Starts the run, and returns it at the trial's moment."""
+    sim, (kind, what) = lab.sim, trial.moment
+    earlier, shown = len(sim.calls()), 0
+    if kind in ("create", "delete"):
+        sim.fault(f"slow-{kind}", seconds=2)
+    run = lab.start("run", spec, output=terminal.device)
+    if trial.cloud == "recovery":
+        run.until(lambda: checkpoints.marks(lab), "the first save")
+        earlier, shown = len(sim.calls()), len(terminal.text)
+        sim.preempt()
+
+    def reached():
+        if kind == "printed":
+            return what in terminal.text[shown:]
+        if kind == "saved":
+            return len(checkpoints.marks(lab)) >= int(what)
+        calls = sim.calls()[earlier:]
+        return any(call["op"] == kind and call["type"].endswith(what) for call in calls)
+
+    run.until(reached, str(trial), every=0.02 if kind == "printed" else 0.05)
+    return run
 
 
 def _smoke_test(lab, cluster, models):

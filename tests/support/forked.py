@@ -24,7 +24,7 @@ class ForkedCli:
     """`ebbtide ARGUMENTS`, with the part of `subprocess.Popen` that the tests use."""
 
     def __init__(self, arguments, cwd, env, stdout, stderr):
-        """`stdout` and `stderr` are the paths of files that exist."""
+        """`stdout` and `stderr` are the paths of files that exist, or of a terminal."""
         self._process = _CONTEXT.Process(target=_run, args=(arguments, cwd, env, stdout, stderr))
         with _exit_codes:
             self._process.start()
@@ -52,8 +52,10 @@ def _run(arguments, cwd, env, stdout, stderr):
     from ebbtide.tests.support.preloaded import run_cli
 
     for descriptor, path in enumerate((os.devnull, stdout, stderr)):
-        with open(path, "r+b") as file:
-            os.dup2(file.fileno(), descriptor)
+        opened = os.open(path, os.O_RDWR | os.O_NOCTTY)
+        os.dup2(opened, descriptor)
+        os.close(opened)
+    sys.stdout.reconfigure(line_buffering=os.isatty(1))  # as a new interpreter sets it
     os.chdir(cwd)
     os.environ.clear()
     os.environ |= env

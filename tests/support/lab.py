@@ -82,7 +82,8 @@ class Started:
         self._out, self._err = (lab.folder / f"command-{number}.{end}" for end in ("out", "err"))
         with self._out.open("wb") as out, self._err.open("wb") as err:
             if program is None:
-                self.process = ForkedCli(arguments, lab.project, env, self._out, self._err)
+                files = [os.ttyname(output)] * 2 if output else [self._out, self._err]
+                self.process = ForkedCli(arguments, lab.project, env, *files)
             else:
                 self.process = subprocess.Popen(
                     [*program, *arguments],
@@ -172,7 +173,8 @@ class Lab:
         `output` is a descriptor for stdout and stderr, in place of the files that `text` reads.
         """
         merged = {k: v for k, v in (self.env | (env or {})).items() if v is not None}
-        if not program and (output or not self._can_fork(merged)):
+        is_pipe = output and not os.isatty(output)
+        if not program and (is_pipe or not self._can_fork(merged)):
             program = CLI
         started = Started(program, list(map(str, arguments)), self, merged, output)
         self.started.append(started)
