@@ -32,7 +32,7 @@ class Definition:
 
     @property
     def name(self) -> str:
-        return self.subject + "-sim" * self.simulate
+        return name_for(self.subject, self.simulate)
 
     @property
     def title(self) -> str:
@@ -52,6 +52,11 @@ class Definition:
     @property
     def parameters(self) -> dict[str, Any]:
         return self.defaults | {"simulate": self.simulate}
+
+
+def name_for(subject: str, simulate: bool) -> str:
+    """Return the name of a deployment or an artifact. A simulated one sits beside the real one."""
+    return f"{subject}-sim" if simulate else subject
 
 
 def definitions(specs: Sequence[Spec], simulate: bool) -> list[Definition]:

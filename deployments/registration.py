@@ -21,7 +21,7 @@ from ..infra.local.daemon import DaemonError
 from ..spec.errors import SpecError
 from ..spec.models.pipeline import Spec
 from . import automations
-from .definitions import Definition, definitions, scalable_names
+from .definitions import Definition, definitions, name_for, scalable_names
 from .parameter_schema import form_schema
 
 SIMULATED_TAG = "simulated"
@@ -47,7 +47,7 @@ def register(specs: Sequence[Spec], simulate: bool, pool: str | None = None) -> 
         for automation in automations.shared():
             _put(client, automation, client.read_automations_by_name(automation.name))
         for name in (name for name, rules in scalable_names(specs).items() if not rules):
-            _delete(client, f"scale/{name}" + "-sim" * simulate, simulate)
+            _delete(client, f"scale/{name_for(name, simulate)}", simulate)
         # The reaper first and the specs last: if the server refuses one, no schedule is unguarded.
         pairs = reversed(list(zip(wanted, existing, strict=True)))
         return [_apply(client, *pair, pool) for pair in pairs][::-1]
@@ -55,7 +55,7 @@ def register(specs: Sequence[Spec], simulate: bool, pool: str | None = None) -> 
 
 def link_overview(url: str, simulate: bool) -> None:
     """Put the overview page's address among Prefect's artifacts, if the server takes it."""
-    key, about = "overview" + "-sim" * simulate, "What is billing now, the spend and the budgets"
+    key, about = name_for("overview", simulate), "What is billing now, the spend and the budgets"
     data = f"[Open ebbtide's overview page]({url})"
     with contextlib.suppress(DaemonError), connected() as client:
         named = ArtifactFilter.model_validate({"key": {"any_": [key]}})

@@ -22,7 +22,8 @@ from .ledger import Ledger
 from .ledger.records import RunRow
 from .ledger.schema import runs
 from .ledger.states import Outcome, Phase
-from .lifecycle.secrets import BlockReader, read_secrets
+from .lifecycle.secrets import BlockReader
+from .storage_secrets import storage_secrets
 
 # A running job deletes an old snapshot with each new one, perhaps while that is being read.
 _TRIES = 3
@@ -118,8 +119,7 @@ def _open(ledger: Ledger, row: RunRow, read_block: BlockReader) -> locations.Loc
         raise SpecError(f"{row.id} is a {row.kind}. Name a {word}: {', '.join(ids)}.")
     if not row.spec.get("checkpoints"):
         raise SpecError(f"{row.id} saves no checkpoints: its spec names no `checkpoints` folder.")
-    spec = TrainSpec.model_validate(row.spec)
-    secrets = read_secrets(spec, read_block if is_url(spec.storage or "") else None, strict=False)
+    secrets = storage_secrets(TrainSpec.model_validate(row.spec), read_block)
     return _place(ledger.world, row, secrets)
 
 

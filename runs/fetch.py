@@ -4,12 +4,12 @@ from pathlib import Path
 
 from ..jobs.storage import fetch_outputs
 from ..spec.errors import SpecError
-from ..spec.models.job import is_url
 from ..spec.models.train import TrainSpec
 from .ledger import Ledger
-from .ledger.records import RunRow
-from .lifecycle.secrets import BlockReader, read_secrets
+from .ledger.records import RunRow, member_name
+from .lifecycle.secrets import BlockReader
 from .reporting.summary import summarize
+from .storage_secrets import storage_secrets
 
 
 def fetch_run(ledger: Ledger, row: RunRow, folder: Path, read_block: BlockReader) -> Path:
@@ -23,10 +23,7 @@ def fetch_run(ledger: Ledger, row: RunRow, folder: Path, read_block: BlockReader
         raise SpecError(f"{row.id} has saved no outputs. Its outcome is {row.outcome}.")
     for place, run in saved.items():
         spec = TrainSpec.model_validate(run.spec)
-        secrets = read_secrets(
-            spec, read_block if is_url(spec.storage or "") else None, strict=False
-        )
-        fetch_outputs(spec, ledger.world, run.id, place, secrets)
+        fetch_outputs(spec, ledger.world, run.id, place, storage_secrets(spec, read_block))
     return target
 
 
@@ -35,6 +32,6 @@ def _with_outputs(ledger: Ledger, row: RunRow, folder: Path) -> dict[Path, RunRo
         row = ledger.run(best)
     found = {folder: row} if row.outputs else {}
     for member in ledger.children(row.id):
-        name = (member.key or "").partition("/")[2] if row.kind == "pipeline" else member.id
+        name = member_name(member) if row.kind == "pipeline" else member.id
         found |= _with_outputs(ledger, member, folder / name)
     return found

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from ..jobs.runner import JobError
 from ..runs.groups import members, trials
 from ..runs.groups.scheduler import Member, Scheduler
 from ..runs.ledger.lease import LeaseLostError
+from ..runs.ledger.records import member_key
 from ..runs.lifecycle.attempt import MisuseError
 from ..runs.lifecycle.run import Run
 from ..runs.reporting.listeners import watch_beside_others
@@ -27,6 +27,7 @@ from ..spec.models.train import TrainSpec
 from ._support.errors import RunFailedError
 from ._support.opening import resume_when_free
 from ._support.overrides import overridden
+from ._support.run_keys import spec_digest
 from ._support.subflows import Subflows
 from .context import ManagedRun, manage
 from .preflight import check
@@ -64,7 +65,7 @@ class Group:
         spec = overridden(spec, overrides)
         pairs = (text.partition("=") for text in overrides or ())
         parameters = {key.strip(): value for key, _, value in pairs}
-        digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:8]
+        digest = spec_digest(spec)
         self._submitted[digest] += 1
         name = f"{spec.name}-{digest}-{self._submitted[digest]}"
         warnings = self.check(name, spec)
@@ -80,7 +81,7 @@ class Group:
 
     def check(self, name: str, spec: Spec) -> list[str]:
         """Check a member that has no run yet. Specs that differ in `envs` are checked once."""
-        if not self._scheduler or self._run.ledger.run_with_key(f"{self.id}/{name}"):
+        if not self._scheduler or self._run.ledger.run_with_key(member_key(self.id, name)):
             return []
         spec = members.under_groups(spec, self._scheduler.groups)
         names = sorted(spec.envs) if isinstance(spec, TrainSpec) else []
@@ -112,7 +113,8 @@ class Group:
             width=(width or self._width) * (self._row.options.get("width") or 1),
             hands_over=is_trial,
         )
-        key, self._count = f"{self.id}/{name}", self._count + 1
+        key = member_key(self.id, name)
+        self._count += 1
         member = Member(key, spec, options, self._subflows.player(key, after, prepare), warnings)
         if is_trial or width != 1:
             member.context.run(watch_beside_others, options.title or "", quiet=is_trial)

@@ -10,11 +10,12 @@ from ...spec.models.serve import ServeSpec
 from ...spec.models.sweep import SweepSpec
 from ...spec.models.train import TrainSpec
 from ..ledger.queries import run_owner
-from ..ledger.records import RunRow
+from ..ledger.records import RunRow, member_key
 from ..ledger.states import Outcome
 from ..lifecycle.run import Cancelled, Run
 from ..lifecycle.secrets import read_secrets
 from ..reporting.summary import summarize
+from ..reporting.summary_types import Summary
 
 
 class Steps:
@@ -48,7 +49,7 @@ class Steps:
     def require_success(self, name: str, message: str | None) -> None:
         """`message` is that of the step's future, which says why a step has no run."""
         self._run.pause(0)
-        if not (child := self._run.ledger.run_with_key(f"{self._run.id}/{name}")):
+        if not (child := self._run_of(name)):
             raise JobError(message)
         if child.outcome == Outcome.CANCELLED:
             raise Cancelled
@@ -66,21 +67,24 @@ class Steps:
         return f"{step.when} is false: {found}."
 
     def _value(self, metric: Metric, step: PipelineStep) -> float:
-        metrics = summarize(self._run.ledger, self._child(metric.step).id)["metrics"]
+        metrics = self._summary_of(metric.step)["metrics"]
         if (value := metrics.get(metric.name)) is not None:
             return value
         has = f"It has {', '.join(list(metrics)[:20])}." if metrics else "It has none at all."
         cause = "it is not a number." if metric.name in metrics else f"it is missing. {has}"
         raise JobError(f"The step {step.name} depends on the metric {metric}, but {cause}")
 
-    def _child(self, name: str) -> RunRow:
-        child = self._run.ledger.run_with_key(f"{self._run.id}/{name}")
+    def _run_of(self, name: str) -> RunRow | None:
+        return self._run.ledger.run_with_key(member_key(self._run.id, name))
+
+    def _summary_of(self, name: str) -> Summary:
+        child = self._run_of(name)
         assert child
-        return child
+        return summarize(self._run.ledger, child.id)
 
     def _output(self, reference: str) -> str:
         step, path = self._pipeline.source(reference)
-        outputs = summarize(self._run.ledger, self._child(step.name).id)["outputs"]
+        outputs = self._summary_of(step.name)["outputs"]
         if outputs is None:
             raise JobError(f"The step {step.name} saved no outputs, so there is no {reference}.")
         return f"{outputs}/{path}"

@@ -16,11 +16,10 @@ from ...spec.models.train import TrainSpec
 from .. import guard, start
 from ..ledger import budget, cost
 from ..ledger.budget import Admission
-from ..ledger.database import LedgerError
 from ..ledger.records import GROUP_KINDS, RunRow
 from ..ledger.states import Outcome, Phase
 from ..lifecycle.run import Run
-from ..reporting.warnings import WarningRecorder
+from ..reporting.warnings import record_warnings
 from . import handover, members
 
 _TICK = 1.0
@@ -231,9 +230,7 @@ class Scheduler:
     def _begin(self, member: Member, giver: Run | None = None) -> Run:
         world, spec = self._run.world, self._spec_of(member)
         child = start.begin(world, spec, member.options, member.key, self._run.id, giver)
-        for text in member.warnings:
-            with contextlib.suppress(LedgerError):  # the caller must get the run, to release it
-                WarningRecorder(self._ledger, child.id).warn(text)
+        record_warnings(self._ledger, child.id, member.warnings)
         return child
 
     def _hand_over(self, member: Member, giver: Run) -> bool:

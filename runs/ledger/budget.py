@@ -19,7 +19,8 @@ from .records import RunRow
 from .schema import charges, reservations, runs
 from .states import Phase
 
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
+"""Amounts that differ by fewer dollars than this count as equal."""
 
 
 class Admission(Enum):
@@ -74,10 +75,10 @@ def admit(
         spent, found = _read_in_turn(ledger, connection, groups, key)
         unspent = min(each.unspent for each in found)
         needed = max(expected - spent, 0)
-        if unspent <= _ROUNDING or unspent < needed:
+        if unspent <= ROUNDING or unspent < needed:
             return Admission.SPENT
         ahead = min(max(_share(unspent, width), needed), max(most - spent, 0))
-        if min(each.free_for(key, expected) for each in found) < ahead - _ROUNDING:
+        if min(each.free_for(key, expected) for each in found) < ahead - ROUNDING:
             return Admission.HELD_BY_OTHERS
         raise_to(ledger, connection, groups[0].id, key, spent + ahead)
         return Admission.GRANTED

@@ -113,3 +113,13 @@ class ChargeRow:
     machines: int
     started_at: float
     ended_at: float | None
+
+
+def member_key(group_id: str, name: str) -> str:
+    """Return the `key` of the run that its group knows by that name, such as a pipeline step's."""
+    return f"{group_id}/{name}"
+
+
+def member_name(row: RunRow) -> str:
+    """Return the name that `member_key` was given."""
+    return (row.key or "").partition("/")[2]

@@ -12,7 +12,7 @@ import sqlalchemy as sql
 
 from ...spec.models.team import Budget
 from . import cost
-from .budget import raise_to
+from .budget import ROUNDING, raise_to
 from .database import Read
 from .queries import Ledger, run_owner
 from .records import ChargeRow
@@ -22,7 +22,6 @@ from .states import Phase
 
 WARNING_SHARE = 0.8
 _PARENT = "budgets"
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ def admit(ledger: Ledger, budgets: Sequence[Budget], demand: Demand) -> BudgetBa
             needed = min(demand.most, demand.hourly)
             if free == each.left:
                 needed = min(needed, 2 * demand.margin)
-            if free <= _ROUNDING or free < needed - _ROUNDING:
+            if free <= ROUNDING or free < needed - ROUNDING:
                 return each
         free = min(each.free_for(demand.run_id) for each in found)
         raise_to(ledger, connection, _PARENT, run_owner(demand.run_id), spent + demand.wanted(free))

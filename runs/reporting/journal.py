@@ -8,7 +8,7 @@ from ...infra.world import World
 from ..ledger.records import RunRow
 from .follow import OutputReader
 from .listeners import Listener
-from .logs import log_files
+from .logs import log_sizes
 
 
 class JournalWriter(Listener):
@@ -35,8 +35,7 @@ class JournalWriter(Listener):
     def _write(self, method: str, *arguments: object) -> None:
         path = _path(self._world, self._run_id)
         path.parent.mkdir(parents=True, exist_ok=True)
-        files = log_files(self._world, self._run_id)
-        sizes = {file.path.name: file.path.stat().st_size for file in files}
+        sizes = log_sizes(self._world, self._run_id)
         with path.open("a") as journal:
             journal.write(json.dumps([method, arguments, sizes]) + "\n")
 

@@ -136,3 +136,8 @@ def log_files(world: World, run_id: str) -> list[LogFile]:
     return sorted(
         LogFile(int(name[1]), int(name[2] or 1), int(name[3]), path) for name, path in named if name
     )
+
+
+def log_sizes(world: World, run_id: str) -> dict[str, int]:
+    """Return the bytes in each of the run's log files, by file name."""
+    return {file.path.name: file.path.stat().st_size for file in log_files(world, run_id)}

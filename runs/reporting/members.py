@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from ..ledger.records import RunRow
+from ..ledger.records import RunRow, member_name
 from .summary_types import Summary
 
 _MOST_LISTED = 20
@@ -23,7 +23,7 @@ def add_members(
     if group.kind != "pipeline":
         return _add_trials(summary, members, group.spec.get("best"))
     for row, member in zip(rows, members, strict=True):
-        member["step"] = (row.key or "").partition("/")[2]
+        member["step"] = member_name(row)
     _add_steps(summary, members)
     specs = {step["name"]: step["spec"] for step in group.spec["steps"]}
     members = members + [_skipped(blank, name, specs[name], why) for name, why in skipped.items()]

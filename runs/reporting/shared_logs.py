@@ -13,7 +13,7 @@ from ...jobs.storage.access import open_location
 from ...jobs.supervisor.locations import Folder, Location
 from ...spec.models.train import TrainSpec
 from .listeners import Listener
-from .logs import is_log_name, log_files, log_folder
+from .logs import is_log_name, log_folder, log_sizes
 
 _LEAST_PAUSE = 15
 # A copy is of the whole file, so a long log is copied less often.
@@ -29,7 +29,7 @@ def shared_place(
 
 def fetch_logs(world: World, run_id: str, place: Location) -> None:
     """Download each log of which this worker has less."""
-    own = _sizes(world, run_id)
+    own = log_sizes(world, run_id)
     stored = {name: size for name, size in place.sizes().items() if is_log_name(name)}
     if longer := [name for name, size in stored.items() if size > own.get(name, 0)]:
         with tempfile.TemporaryDirectory() as folder:
@@ -62,7 +62,7 @@ class LogSharer(Listener):
 
     def _copy(self) -> None:
         with self._lock, contextlib.suppress(OSError), tempfile.TemporaryDirectory() as folder:
-            self._timer, sizes = None, _sizes(self._world, self._run_id)
+            self._timer, sizes = None, log_sizes(self._world, self._run_id)
             if not (grown := [name for name in sizes if sizes[name] != self._copied.get(name)]):
                 return
             # From a copy, since rclone refuses a file that changes under it.
@@ -73,7 +73,3 @@ class LogSharer(Listener):
                 self._copied = sizes
             except StorageError:
                 self._warn("The log could not be copied to `storage`, so other workers lack some.")
-
-
-def _sizes(world: World, run_id: str) -> dict[str, int]:
-    return {file.path.name: file.path.stat().st_size for file in log_files(world, run_id)}

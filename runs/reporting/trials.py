@@ -50,16 +50,16 @@ class TrialTable:
 
     def complete(self) -> tuple[list[str], list[list[Any]]]:
         """The header and the rows, with every metric and unrounded numbers."""
+        own = ("cost_usd", "outcome", "outputs", "simulated")
         rows = [
             [
                 trial["id"],
                 *(trial.get("parameters", {}).get(key) for key in self.parameters),
                 *(trial["metrics"].get(name) for name in self.metrics),
-                *(trial[key] for key in ("cost_usd", "outcome", "outputs", "simulated")),
+                *(trial[key] for key in own),
             ]
             for trial in self.trials
         ]
-        own = ["cost_usd", "outcome", "outputs", "simulated"]
         return ["id", *self.parameters, *(f"metrics.{m}" for m in self.metrics), *own], rows
 
 

@@ -9,12 +9,11 @@ from dataclasses import replace
 from ...infra.world import World, open_world
 from ...runs import start
 from ...runs.ledger import Ledger, pauses
-from ...runs.ledger.database import LedgerError
 from ...runs.ledger.heartbeat import LEASE_SECONDS
 from ...runs.ledger.lease import LeaseHeldError
 from ...runs.ledger.schema import runs
 from ...runs.lifecycle.run import Run
-from ...runs.reporting.warnings import WarningRecorder
+from ...runs.reporting.warnings import record_warnings
 from ...runs.start import Options
 from ...spec import settings
 from ...spec.models.pipeline import RunSpec
@@ -60,9 +59,7 @@ def open_run(
     # A rollback's model is in the cluster already, wherever it came from.
     warnings = [] if options.rollback or spec.kind == "group" else check(spec, world.simulated)
     run = start.begin(world, spec, options, key)
-    with contextlib.suppress(LedgerError):  # the caller must get the run, to release it
-        for text in warnings:
-            WarningRecorder(ledger, run.id).warn(text)
+    record_warnings(ledger, run.id, warnings)
     return run
 
 

@@ -43,7 +43,7 @@ def claim_key(spec: RunSpec, given: str | None) -> str | None:
     opener = _Opener(
         flow_run.run_count, task_run and task_run.id, task_run.run_count if task_run else 0
     )
-    digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:8]
+    digest = spec_digest(spec)
     names = [given] if given else (f"{spec.name}-{digest}-{n}" for n in itertools.count(1))
     with _lock:
         for key in (f"{flow_run.id}/{name}" for name in names):
@@ -51,3 +51,8 @@ def claim_key(spec: RunSpec, given: str | None) -> str | None:
                 _openers[key] = opener
                 return key
     raise MisuseError(f"This flow has opened a run with the key {given!r} already. Use another.")
+
+
+def spec_digest(spec: RunSpec) -> str:
+    """Return a short hash of the spec. It is part of keys that the ledger stores."""
+    return hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:8]
