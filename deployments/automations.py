@@ -20,6 +20,7 @@ HEARTBEAT_SECONDS = 30
 SILENCE_SECONDS = 90
 MAX_RESUMES = 3
 
+_OURS = {"prefect.resource.id": f"prefect.tag.{TAG}"}
 _SILENT = f"ebbtide heard no heartbeat for {SILENCE_SECONDS} s."
 # Prefect also calls it a crash when a flow gets Ctrl-C or SIGTERM. Those mean cancel, and only
 # the state's message tells them from a death.
@@ -39,49 +40,7 @@ _DEATHS = [
 
 def shared() -> list[AutomationCore]:
     """Return the automations that all deployments on a server share, real or simulated."""
-    ours = {"prefect.resource.id": f"prefect.tag.{TAG}"}
-    scheduled = {"prefect.resource.id": "prefect.tag.auto-scheduled"}
-    deployed = {"prefect.resource.role": "deployment"}
-    silence = _trigger(
-        after={"prefect.flow-run.Running", "prefect.flow-run.heartbeat"},
-        expect={"prefect.flow-run.*"},
-        match_related=ours,
-        for_each={"prefect.resource.id"},
-        posture=Posture.Proactive,
-        within=timedelta(seconds=SILENCE_SECONDS),
-    )
-    death = _trigger(
-        expect={"prefect.flow-run.Crashed"},
-        match={
-            "prefect.state-message": _DEATHS,
-            "prefect.run-count": [str(count + 1) for count in range(MAX_RESUMES)],
-        },
-        match_related=[ours, deployed],
-    )
-    # A start that dies before it is Running adds nothing to the run count.
-    crash_loop = _trigger(
-        expect={f"prefect.flow-run.{REVIVED}"},
-        match_related=ours,
-        for_each={"prefect.resource.id"},
-        threshold=MAX_RESUMES + 1,
-        within=timedelta(days=1),
-    )
-    overlap = _trigger(
-        expect={"prefect.flow-run.AwaitingConcurrencySlot"},
-        match={"prefect.run-count": "0"},
-        match_related=[ours, scheduled],
-    )
-    resumed = "Its process died, so it starts again and reattaches."
-    given_up = f"Its process died again after {MAX_RESUMES} resumes."
-    skipped = "The run before it is still going."
-    return [
-        _change_state(
-            "mark a silent run as crashed", silence, StateType.CRASHED, "Crashed", _SILENT
-        ),
-        _change_state("resume a dead run", death, StateType.SCHEDULED, REVIVED, resumed),
-        _change_state("end a crash loop", crash_loop, StateType.FAILED, "Failed", given_up),
-        _change_state("skip an overlapping run", overlap, StateType.CANCELLED, "Skipped", skipped),
-    ]
+    return [_crash_silent_run(), _resume_dead_run(), _end_crash_loop(), _skip_overlapping_run()]
 
 
 def starting(title: str, deployment: UUID, events: Sequence[str], simulate: bool) -> AutomationCore:
@@ -96,6 +55,55 @@ def scaling(title: str, deployment: UUID, rule: ScaleOn, simulate: bool) -> Auto
     }
     name = f"{title}: {rule.min} for {rule.for_} on {rule.event}"
     return _run_deployment(name, deployment, [rule.event], simulate, parameters)
+
+
+def _crash_silent_run() -> AutomationCore:
+    trigger = _trigger(
+        after={"prefect.flow-run.Running", "prefect.flow-run.heartbeat"},
+        expect={"prefect.flow-run.*"},
+        match_related=_OURS,
+        for_each={"prefect.resource.id"},
+        posture=Posture.Proactive,
+        within=timedelta(seconds=SILENCE_SECONDS),
+    )
+    what = "mark a silent run as crashed"
+    return _change_state(what, trigger, StateType.CRASHED, "Crashed", _SILENT)
+
+
+def _resume_dead_run() -> AutomationCore:
+    trigger = _trigger(
+        expect={"prefect.flow-run.Crashed"},
+        match={
+            "prefect.state-message": _DEATHS,
+            "prefect.run-count": [str(count + 1) for count in range(MAX_RESUMES)],
+        },
+        match_related=[_OURS, {"prefect.resource.role": "deployment"}],
+    )
+    message = "Its process died, so it starts again and reattaches."
+    return _change_state("resume a dead run", trigger, StateType.SCHEDULED, REVIVED, message)
+
+
+def _end_crash_loop() -> AutomationCore:
+    # A start that dies before it is Running adds nothing to the run count.
+    trigger = _trigger(
+        expect={f"prefect.flow-run.{REVIVED}"},
+        match_related=_OURS,
+        for_each={"prefect.resource.id"},
+        threshold=MAX_RESUMES + 1,
+        within=timedelta(days=1),
+    )
+    message = f"Its process died again after {MAX_RESUMES} resumes."
+    return _change_state("end a crash loop", trigger, StateType.FAILED, "Failed", message)
+
+
+def _skip_overlapping_run() -> AutomationCore:
+    trigger = _trigger(
+        expect={"prefect.flow-run.AwaitingConcurrencySlot"},
+        match={"prefect.run-count": "0"},
+        match_related=[_OURS, {"prefect.resource.id": "prefect.tag.auto-scheduled"}],
+    )
+    what, message = "skip an overlapping run", "The run before it is still going."
+    return _change_state(what, trigger, StateType.CANCELLED, "Skipped", message)
 
 
 def _run_deployment(

@@ -178,9 +178,9 @@ def _require_ledger(ledger: Ledger, rows: list[RunRow], *, whole: bool) -> None:
     try:
         ledger.db.require_writable()
     except LedgerError as error:
-        homes = [ledger.environment(row.environment) for row in rows]
-        told = [end_unrecorded(ledger, home, whole=whole) for home in homes]
-        raise LedgerError("\n".join([str(error), *told])) from error
+        environments = [ledger.environment(row.environment) for row in rows]
+        reports = [end_unrecorded(ledger, each, whole=whole) for each in environments]
+        raise LedgerError("\n".join([str(error), *reports])) from error
 
 
 # Watchdogs that an earlier release started import these two names.

@@ -11,6 +11,7 @@ from ..infra.inventory import ownership
 from ..infra.power import idle_warnings
 from ..infra.request import Candidate, LaunchRequest, Resources
 from ..infra.step import Change
+from ..infra.world import World
 from ..jobs.runner import Limit
 from ..spec.catalog import Offer, offers
 from ..spec.models.pipeline import is_kept
@@ -22,6 +23,7 @@ from .environment.scaling import with_floor
 from .environment.step_store import StepStore, name_prefix
 from .ledger import Ledger
 from .ledger.lease import NoLease
+from .ledger.records import EnvironmentRow
 from .lifecycle import limits
 from .lifecycle.failover import CandidateIterator
 from .lifecycle.ssh_keys import new_key
@@ -29,7 +31,28 @@ from .retries import retrying
 
 
 def plan(ledger: Ledger, spec: TrainSpec | ServeSpec, *, is_trial: bool = False) -> dict[str, Any]:
-    world = ledger.world
+    """Return what `ebbtide plan --json` prints for one training job or service."""
+    candidates, refusals = _candidates(ledger.world, spec)
+    kept = ledger.kept_environment(spec.name) if is_kept(spec) else None
+    requests = [_request(ledger, spec, candidate, kept, is_trial) for candidate in candidates]
+    stored = kept.request if kept else None
+    there = LaunchRequest.model_validate(stored).candidate if stored else None
+    first = next((r for r in requests if there and r.candidate.same_place(there)), requests[0])
+    hourly = [_hourly(ledger, request) for request in requests]
+    return {
+        "name": spec.name,
+        "simulated": ledger.world.simulated,
+        "candidates": [_describe(request) for request in requests],
+        "environment": kept and kept.id,
+        "steps": _preview(ledger, first),
+        "usd_hour": _hourly(ledger, first),
+        **worst_case(spec, hourly),
+        "caveats": [*_caveats(ledger, requests, first), *refusals],
+    }
+
+
+def _candidates(world: World, spec: TrainSpec | ServeSpec) -> tuple[list[Candidate], list[str]]:
+    """Return the places that a run would try, in order, and why any regions were refused."""
     refusals: list[str] = []
 
     def zones(cloud: Cloud, entry: Resources, offer: Offer) -> Sequence[str | None]:
@@ -43,32 +66,7 @@ def plan(ledger: Ledger, spec: TrainSpec | ServeSpec, *, is_trial: bool = False)
     if not candidates:
         nowhere = "No zone of these regions offers the machine. Name other regions."
         raise CloudError("\n".join(refusals) or nowhere)
-    requests = [_request(ledger, spec, candidate, is_trial) for candidate in candidates]
-    kept = ledger.kept_environment(spec.name) if is_kept(spec) else None
-    stored = kept.request if kept else None
-    there = LaunchRequest.model_validate(stored).candidate if stored else None
-    first = next((r for r in requests if there and r.candidate.same_place(there)), requests[0])
-    hourly = [_hourly(ledger, request) for request in requests]
-    return {
-        "name": spec.name,
-        "simulated": world.simulated,
-        "candidates": [
-            {
-                "cloud": request.resources.cloud,
-                "location": request.candidate.location,
-                "machine": request.candidate.offer.machine,
-                "accelerators": _accelerators(request.candidate),
-                "spot": request.candidate.offer.spot,
-                "usd_hour": request.candidate.offer.usd_hour,
-            }
-            for request in requests
-        ],
-        "environment": kept and kept.id,
-        "steps": _preview(ledger, first),
-        "usd_hour": _hourly(ledger, first),
-        **worst_case(spec, hourly),
-        "caveats": [*_caveats(ledger, requests, first), *refusals],
-    }
+    return candidates, refusals
 
 
 def _caveats(ledger: Ledger, requests: list[LaunchRequest], first: LaunchRequest) -> list[str]:
@@ -85,9 +83,12 @@ def _caveats(ledger: Ledger, requests: list[LaunchRequest], first: LaunchRequest
 
 
 def _request(
-    ledger: Ledger, spec: TrainSpec | ServeSpec, candidate: Candidate, is_trial: bool
+    ledger: Ledger,
+    spec: TrainSpec | ServeSpec,
+    candidate: Candidate,
+    kept: EnvironmentRow | None,
+    is_trial: bool,
 ) -> LaunchRequest:
-    kept = ledger.kept_environment(spec.name) if is_kept(spec) else None
     environment = kept.id if kept else f"{spec.name}-plan00"
     seconds = spec.max_duration.seconds + limits.HANDOVER_SECONDS * is_trial
     limit = Limit("max_duration", ledger.db.now() + seconds) if seconds < math.inf else None
@@ -103,17 +104,23 @@ def _request(
     return with_floor(ledger, request) or request
 
 
-def _accelerators(candidate: Candidate) -> str | None:
-    offer = candidate.offer
-    return f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else None
+def _describe(request: LaunchRequest) -> dict[str, Any]:
+    offer = request.candidate.offer
+    return {
+        "cloud": request.resources.cloud,
+        "location": request.candidate.location,
+        "machine": offer.machine,
+        "accelerators": f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else None,
+        "spot": offer.spot,
+        "usd_hour": offer.usd_hour,
+    }
 
 
 def _hourly(ledger: Ledger, request: LaunchRequest) -> float | None:
-    """With as many machines as the spec allows."""
+    """Return the hourly price of as many machines as the spec allows."""
     price = request.candidate.offer.usd_hour
-    return price and price * registry.cloud(request.resources.cloud, ledger.world).most_machines(
-        request
-    )
+    cloud = registry.cloud(request.resources.cloud, ledger.world)
+    return price and price * cloud.most_machines(request)
 
 
 def hourly_prices(ledger: Ledger, spec: TrainSpec) -> list[float | None]:
@@ -133,7 +140,7 @@ def worst_case(spec: TrainSpec | ServeSpec, hourly: list[float | None]) -> dict[
     known = [price for price in hourly if price is not None]
     if len(known) < len(hourly):
         return {"worst_case_usd": None, "worst_case_by": "unknown price"}
-    most = max(known) and max(known) * hours  # what is free is so for ever too
+    most = max(known) and max(known) * hours  # avoids 0 * inf, which is NaN
     usd, by = min((most, "max_duration"), (spec.max_cost or math.inf, "max_cost"))
     if usd == math.inf:
         return {"worst_case_usd": None, "worst_case_by": "no limit"}

@@ -97,10 +97,8 @@ class Reaper:
         today = self.ledger.db.now() // DAY
         for entry in self.entries[first:]:
             if entry.action == "pending":
-                title, occasion = (
-                    f"{entry.subject} may still be billing",
-                    f"{entry.subject} {today}",
-                )
+                title = f"{entry.subject} may still be billing"
+                occasion = f"{entry.subject} {today}"
                 notify(
                     self.ledger, "cleanup_pending", occasion, entry.why, title=title, as_event=False
                 )
@@ -136,7 +134,7 @@ class Reaper:
                 self._add(environment.id, "ended", f"{found.why}: {run.outcome}, {run.cleanup}")
         else:
             found = read_decision(self.ledger, self.ledger.environment(environment.id))
-            later = f"; due in {found.wait:.0f} s" if found.wait < float("inf") else ""
+            later = f"; due in {found.wait:.0f} s" if found.wait < math.inf else ""
             later = later if found.wait else "; due once its job has ended"
             self._add(environment.id, "left", found.why + later + caveat)
             if not self.dry_run:

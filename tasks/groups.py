@@ -115,13 +115,14 @@ class Group:
         )
         key = member_key(self.id, name)
         self._count += 1
-        member = Member(key, spec, options, self._subflows.player(key, after, prepare), warnings)
+        run_to_end = partial(self._subflows.run_to_end, key, after, prepare)
+        member = Member(key, spec, options, run_to_end, warnings)
         if is_trial or width != 1:
             member.context.run(watch_beside_others, options.title or "", quiet=is_trial)
         if self._scheduler:
             self._scheduler.add(member)
         elif self._run.ledger.run_with_key(key):
-            member.future.set_result(member.play(None))
+            member.future.set_result(member.run_to_end(None))
         else:
             raise MisuseError(f"{self.id} has ended, and takes no new run. Open another group.")
         return self._subflows.future_of(member.future)

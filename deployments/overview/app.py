@@ -30,10 +30,12 @@ def create_app(ledger: Ledger, login: str) -> Starlette:
     """`login` is `USER:PASSWORD`, which a browser or Prometheus sends by Basic authentication."""
     expected = b"Basic " + base64.b64encode(login.encode())
 
-    async def guard(request: Request, go_on: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def require_login(
+        request: Request, call_next: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
         given = request.headers.get("authorization", "").encode("latin-1")
         if hmac.compare_digest(given, expected):
-            response = await go_on(request)
+            response = await call_next(request)
         else:
             challenge = {"WWW-Authenticate": 'Basic realm="ebbtide", charset="UTF-8"'}
             response = PlainTextResponse("Log in as you do to Prefect.", 401, challenge)
@@ -62,6 +64,6 @@ def create_app(ledger: Ledger, login: str) -> Starlette:
     ]
     return Starlette(
         routes=routes,
-        middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)],
+        middleware=[Middleware(BaseHTTPMiddleware, dispatch=require_login)],
         exception_handlers={LedgerError: unreadable},
     )

@@ -22,7 +22,7 @@ _READ_BY_SETUP = {"workdir", "inputs", "mounts", "env_file"}
 _LEAST_GRACE = 60
 
 
-def wants(spec: RunSpec) -> dict[str, Any] | None:
+def machine_needs(spec: RunSpec) -> dict[str, Any] | None:
     """What two runs must agree in to share machines. None for a run that shares none."""
     if not isinstance(spec, TrainSpec) or is_kept(spec):
         return None

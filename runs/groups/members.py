@@ -25,7 +25,7 @@ def under_groups(spec: Spec, groups: Sequence[RunRow]) -> Spec:
     return spec.model_copy(update=changes)
 
 
-def within(spec: Spec, seconds: float) -> Spec:
+def with_time_limit(spec: Spec, seconds: float) -> Spec:
     if seconds >= spec.max_duration.seconds:
         return spec
     return spec.model_copy(update={"max_duration": Duration(f"{max(int(seconds), 1)}s")})

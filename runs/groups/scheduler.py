@@ -36,15 +36,15 @@ class Member:
     spec: Spec
     """As the group was given it."""
     options: start.Options
-    play: Callable[[Run | None], Any]
+    run_to_end: Callable[[Run | None], Any]
     """Takes the open run to its end, and returns the future's result. None is a finished run."""
     warnings: Sequence[str] = ()
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
     future: Future[Any] = field(default_factory=Future[Any])
 
     @cached_property
-    def wants(self) -> object:
-        return handover.wants(self.spec) if self.options.hands_over else None
+    def machine_needs(self) -> object:
+        return handover.machine_needs(self.spec) if self.options.hands_over else None
 
 
 class Scheduler:
@@ -78,7 +78,7 @@ class Scheduler:
                 self._waiting.append(member)
                 self._refuse_waiting()
                 return self._changed.notify_all()
-        member.future.set_result(member.play(None))
+        member.future.set_result(member.run_to_end(None))
 
     def wait(self) -> None:
         """Wait until every member has ended, and end the runs that no member has taken up."""
@@ -124,10 +124,10 @@ class Scheduler:
         for key, row in self._earlier.items():
             if not _is_settled(row):
                 self._earlier[key] = self._ledger.run(row.id)
-        flying = {key for key, row in self._earlier.items() if not _is_settled(row)}
-        if member := next((each for each in self._waiting if each.key in flying), None):
+        unsettled = {key for key, row in self._earlier.items() if not _is_settled(row)}
+        if member := next((each for each in self._waiting if each.key in unsettled), None):
             return self._launch(member)
-        if len(self._running - self._without_machines) + len(flying) >= self._max_parallel:
+        if len(self._running - self._without_machines) + len(unsettled) >= self._max_parallel:
             return False
         member = self._waiting[0]
         admission = self._admit(member)
@@ -173,10 +173,10 @@ class Scheduler:
             with self._run.activity.task():
                 with contextlib.suppress(start.FinishedError):
                     child = child or (self._resume(earlier.id) if earlier else self._begin(member))
-                result = self._play(member, child)
-                while child and self._goes_on(member, child.row):
+                result = self._run_to_end(member, child)
+                while child and self._should_resume(member, child.row):
                     child = start.resume(self._run.world, child.id)
-                    result = self._play(member, child)
+                    result = self._run_to_end(member, child)
             member.future.set_result(result)
         except BaseException as error:
             member.future.set_exception(error)
@@ -192,40 +192,40 @@ class Scheduler:
                     self._without_machines.discard(member)
                     self._changed.notify_all()
 
-    def _play(self, member: Member, child: Run | None) -> Any:
+    def _run_to_end(self, member: Member, child: Run | None) -> Any:
         if child:
             child.hand_over = partial(self._hand_over, member, child)
             if self._cancelling:  # its run was not yet on record when the others were cancelled
                 self._ledger.ask_cancel(child.id)
-        return member.play(child)
+        return member.run_to_end(child)
 
-    def _goes_on(self, member: Member, row: RunRow) -> bool:
-        """Note how the member has ended, and say whether it is to be resumed.
+    def _should_resume(self, member: Member, row: RunRow) -> bool:
+        """Note how the member has ended, and say whether to resume it.
 
-        That is one whose part of the budget ran out while no worker was there to reserve more.
+        It is resumed if its reservation ran out while no worker was there to raise it.
         """
-        reason, own = row.reason or "", member.spec
-        if own.kind in GROUP_KINDS:  # its own scheduler has dealt with its members
+        if member.spec.kind in GROUP_KINDS:  # its own scheduler has dealt with its members
             return False
         with self._changed:
             self._note_cost(row)
-            if reason.startswith("max_duration") and row.spec["max_duration"] != str(
-                own.max_duration
-            ):
+            if _hit_group_duration(member, row):
                 self.limit_reached = self.limit_reached or "max_duration"
-            # A job that its own limit has stopped has spent all of that, or nearly.
-            if not reason.startswith("max_cost") or self._cost(row) > 0.95 * (
-                own.max_cost or math.inf
-            ):
+            if not self._used_up_reservation(member, row):
                 return False
             if budget.is_nearly_spent(self._ledger, self.groups):
                 self.limit_reached = self.limit_reached or "max_cost"
             is_wanted = _is_settled(row) and not self._stop
             return is_wanted and self._admit(member) is Admission.GRANTED
 
+    def _used_up_reservation(self, member: Member, row: RunRow) -> bool:
+        if not (row.reason or "").startswith("max_cost"):
+            return False
+        # A job that its own `max_cost` has stopped has spent all of that, or nearly.
+        return self._cost(row) <= 0.95 * (member.spec.max_cost or math.inf)
+
     def _spec_of(self, member: Member) -> Spec:
         spec = members.under_groups(member.spec, self.groups)
-        return members.within(spec, members.seconds_left(self._ledger, self.groups))
+        return members.with_time_limit(spec, members.seconds_left(self._ledger, self.groups))
 
     def _begin(self, member: Member, giver: Run | None = None) -> Run:
         world, spec = self._run.world, self._spec_of(member)
@@ -238,22 +238,25 @@ class Scheduler:
         # Whatever goes wrong here, the machines are then torn down as usual.
         with contextlib.suppress(Exception), self._changed:
             self._note_cost(giver.row)
-            alike = (m for m in self._waiting if m.wants == member.wants)
-            heir = next((m for m in alike if m.key not in self._earlier), None)
-            request = handover.offered(giver) if heir and member.wants else None
-            if not (heir and request) or self._stop or self._ledger.cancel_asked(self._run.id):
+            alike = (m for m in self._waiting if m.machine_needs == member.machine_needs)
+            receiver = next((m for m in alike if m.key not in self._earlier), None)
+            request = handover.offered(giver) if receiver and member.machine_needs else None
+            if not (receiver and request) or self._stop or self._ledger.cancel_asked(self._run.id):
                 return False
-            spec = self._spec_of(heir)
+            spec = self._spec_of(receiver)
             assert isinstance(spec, TrainSpec)
-            if handover.lasts_for(giver, request, spec) and self._admit(heir) is Admission.GRANTED:
+            if (
+                handover.lasts_for(giver, request, spec)
+                and self._admit(receiver) is Admission.GRANTED
+            ):
                 try:
-                    child = heir.context.run(self._begin, heir, giver)
+                    child = receiver.context.run(self._begin, receiver, giver)
                 except Exception:
-                    if row := self._ledger.run_with_key(heir.key):
-                        self._earlier[heir.key] = row
+                    if row := self._ledger.run_with_key(receiver.key):
+                        self._earlier[receiver.key] = row
                     raise
                 self._without_machines.add(member)
-                self._launch(heir, child)
+                self._launch(receiver, child)
         return _is_settled(giver.row)
 
     def _cost(self, row: RunRow) -> float:
@@ -271,3 +274,9 @@ class Scheduler:
 
 def _is_settled(row: RunRow) -> bool:
     return row.phase == Phase.SETTLED
+
+
+def _hit_group_duration(member: Member, row: RunRow) -> bool:
+    """Whether the run was stopped by a `max_duration` that its group had shortened."""
+    is_shortened = row.spec["max_duration"] != str(member.spec.max_duration)
+    return is_shortened and (row.reason or "").startswith("max_duration")

@@ -72,7 +72,7 @@ def admit(
     """
 
     def decide(connection: sql.Connection) -> Admission:
-        spent, found = _read_in_turn(ledger, connection, groups, key)
+        spent, found = _lock_and_read(ledger, connection, groups, key)
         unspent = min(each.unspent for each in found)
         needed = max(expected - spent, 0)
         if unspent <= ROUNDING or unspent < needed:
@@ -107,7 +107,7 @@ def top_up(ledger: Ledger, member: RunRow, least_seconds: float) -> None:
         return spent + min(ahead, free) if is_worth_it else None
 
     def take(connection: sql.Connection) -> None:
-        spent, found = _read_in_turn(ledger, connection, groups, key)
+        spent, found = _lock_and_read(ledger, connection, groups, key)
         if (usd := target(found, spent)) is not None:
             raise_to(ledger, connection, groups[0].id, key, usd)
 
@@ -181,7 +181,7 @@ def _dollars(ledger: Ledger) -> sql.ColumnElement[float]:
     return sql.func.sum(_hourly() * seconds / 3600.0, type_=sql.Double())
 
 
-def _read_in_turn(
+def _lock_and_read(
     ledger: Ledger, connection: sql.Connection, groups: Sequence[RunRow], key: str
 ) -> tuple[float, list[Balance]]:
     """Lock the outermost group, and return what the member has spent and the balances."""

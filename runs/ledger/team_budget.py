@@ -97,7 +97,7 @@ def admit(ledger: Ledger, budgets: Sequence[Budget], demand: Demand) -> BudgetBa
     """
 
     def decide(connection: sql.Connection) -> BudgetBalance | None:
-        spent, found = _read_in_turn(ledger, connection, budgets, demand.run_id)
+        spent, found = _lock_and_read(ledger, connection, budgets, demand.run_id)
         for each in found:
             free = each.free_for(demand.run_id)
             needed = min(demand.most, demand.hourly)
@@ -124,7 +124,7 @@ def top_up(ledger: Ledger, seen: Sequence[BudgetBalance], demand: Demand) -> Non
 
     def take(connection: sql.Connection) -> None:
         budgets = [each.budget for each in seen]
-        spent, found = _read_in_turn(ledger, connection, budgets, demand.run_id)
+        spent, found = _lock_and_read(ledger, connection, budgets, demand.run_id)
         if (usd := target(found)) is not None:
             raise_to(ledger, connection, _PARENT, run_owner(demand.run_id), spent + usd)
 
@@ -144,7 +144,7 @@ def _spent_by(read: Read, run_ids: Sequence[str], now: float) -> dict[str, float
     return spent
 
 
-def _read_in_turn(
+def _lock_and_read(
     ledger: Ledger, connection: sql.Connection, budgets: Sequence[Budget], run_id: str
 ) -> tuple[float, list[BudgetBalance]]:
     """Lock the budgets, and return what the run has spent and the balances."""

@@ -62,12 +62,12 @@ def read_totals(ledger: Ledger, budgets: list[Budget]) -> Totals:
 
 def read_billing(ledger: Ledger) -> list[Billing]:
     """The dearest first."""
-    homes = {home.run_id: home for home in ledger.open_environments()}
-    rows = [row for row in ledger.runs(runs.c.id.in_(homes)) if row.kind not in GROUP_KINDS]
+    by_run = {each.run_id: each for each in ledger.open_environments()}
+    rows = [row for row in ledger.runs(runs.c.id.in_(by_run)) if row.kind not in GROUP_KINDS]
     found = []
     for row, summary in zip(rows, summaries(ledger, rows), strict=True):
         billed = ledger.open_charges(row.environment)
-        ends_at = homes[row.id].expires_at if row.cleanup == Cleanup.KEPT else _time_limit(row)
+        ends_at = by_run[row.id].expires_at if row.cleanup == Cleanup.KEPT else _time_limit(row)
         machines = sum(charge.machines for charge in billed)
         found.append(Billing(row, summary, machines, cost.current_rate(billed), ends_at))
     return sorted(found, key=lambda each: -(each.usd_per_hour or 0))

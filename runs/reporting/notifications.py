@@ -10,6 +10,7 @@ from . import links, outbox
 from .listeners import Listener
 from .outbox import Message
 from .summary import dollars, summarize
+from .summary_types import Summary
 
 _LONGEST_REASON = 1500
 _HEADLINES: dict[Event, str] = {
@@ -66,31 +67,20 @@ def notify(
     to_people: bool = True,
 ) -> None:
     """Queue the notification and start sending it, unless this occasion has had one."""
-    receivers = [each for each in current_team().notify if event in each.events and to_people]
-    addresses: list[tuple[outbox.Channel, str]] = [
-        ("url", each.url_from) if each.url_from else ("block", each.block or "")
-        for each in receivers
-    ]
+    addresses = _receivers(event) if to_people else []
     if as_event:
         addresses.append(("event", f"ebbtide.{event.replace('_', '-')}"))
     if not addresses or outbox.was_posted(ledger, key := f"{event} {occasion}"):
         return
     title = "[simulated] " * ledger.world.simulated + (title or f"{run_id} {_HEADLINES[event]}")
     payload = {"reason": reason, **(details or {})}
-    lines: list[Any] = [reason[:_LONGEST_REASON], links.overview(ledger)]
     if run_id:
         summary = summarize(ledger, run_id)
         payload |= {"run": run_id, "name": summary["name"], "cost_usd": summary["cost_usd"]}
-        rate, flag = summary["usd_per_hour"], " --simulate" * ledger.world.simulated
-        lines[1:] = [
-            f"Run: {run_id}" + (f", started by {summary['user']}" if summary["user"] else ""),
-            f"Estimated cost: {dollars(summary['cost_usd'])}",
-            rate != 0 and f"Still billing: {dollars(rate)} an hour",
-            rate != 0 and f"To end it: ebbtide down {run_id}{flag}",
-            links.overview(ledger, run_id),
-            links.flow_run(ledger, run_id),
-        ]
-    body = "\n".join(line for line in lines if line)
+        about = _about_run(ledger, summary)
+    else:
+        about = [links.overview(ledger)]
+    body = "\n".join(line for line in [reason[:_LONGEST_REASON], *about] if line)
     messages = [Message(*address, title, body, payload, time.time()) for address in addresses]
     if outbox.post(ledger, key, messages):
         send_waiting(ledger)
@@ -98,3 +88,25 @@ def notify(
 
 def send_waiting(ledger: Ledger) -> None:
     outbox.start_sender(ledger, "url", "ebbtide.runs.reporting.url_sender")
+
+
+def _receivers(event: Event) -> list[tuple[outbox.Channel, str]]:
+    return [
+        ("url", each.url_from) if each.url_from else ("block", each.block or "")
+        for each in current_team().notify
+        if event in each.events
+    ]
+
+
+def _about_run(ledger: Ledger, summary: Summary) -> list[str | None]:
+    """Return the lines that say whose run it is, what it costs and where to see it."""
+    run_id, rate = summary["id"], summary["usd_per_hour"]
+    flag = " --simulate" * ledger.world.simulated
+    billing = [f"Still billing: {dollars(rate)} an hour", f"To end it: ebbtide down {run_id}{flag}"]
+    return [
+        f"Run: {run_id}" + (f", started by {summary['user']}" if summary["user"] else ""),
+        f"Estimated cost: {dollars(summary['cost_usd'])}",
+        *(billing if rate != 0 else []),
+        links.overview(ledger, run_id),
+        links.flow_run(ledger, run_id),
+    ]

@@ -39,8 +39,8 @@ def recent(ledger: Ledger, limit: int | None) -> list[Summary]:
 def summaries(ledger: Ledger, rows: Sequence[RunRow]) -> list[Summary]:
     now = ledger.db.now()
     ids = [row.id for row in rows]
-    held = ledger.environments(environments.c.id.in_({row.environment for row in rows}))
-    homes = {found.id: found for found in held}
+    used = ledger.environments(environments.c.id.in_({row.environment for row in rows}))
+    by_id = {found.id: found for found in used}
     attempts, charges = defaultdict(list), defaultdict(list)
     for attempt in ledger.attempts(*ids):
         attempts[attempt.run_id].append(attempt)
@@ -51,7 +51,7 @@ def summaries(ledger: Ledger, rows: Sequence[RunRow]) -> list[Summary]:
         _summary(
             ledger,
             row,
-            homes[row.environment],
+            by_id[row.environment],
             attempts[row.id],
             charges[row.id],
             facts[row.id],
@@ -64,19 +64,17 @@ def summaries(ledger: Ledger, rows: Sequence[RunRow]) -> list[Summary]:
 def _summary(
     ledger: Ledger,
     row: RunRow,
-    home: EnvironmentRow,
+    environment: EnvironmentRow,
     attempts: list[AttemptRow],
     charges: list[ChargeRow],
     facts: dict[str, Any],
     now: float,
 ) -> Summary:
-    priced = all(attempt.request["candidate"]["offer"]["usd_hour"] for attempt in attempts)
-    usd = cost.spent(charges, now) if charges or priced else None
     kept, results = row.cleanup == Cleanup.KEPT, facts.get("results", {})
-    expires_at = home.expires_at if kept else None
+    expires_at = environment.expires_at if kept else None
     expired = expires_at is not None and expires_at < now
     # What a kept environment bills is charged to the last run that kept it.
-    billing = ledger.open_charges(home.id) if kept else charges
+    billing = ledger.open_charges(environment.id) if kept else charges
     summary: Summary = {
         "id": row.id,
         "name": row.name,
@@ -85,7 +83,7 @@ def _summary(
         "labels": row.labels,
         "user": facts.get("user"),
         "outcome": row.outcome.value,
-        "active": row.phase != Phase.SETTLED and has_flow(home, now),
+        "active": row.phase != Phase.SETTLED and has_flow(environment, now),
         "reason": row.reason,
         "warnings": facts.get("warnings", []),
         "cleanup": row.cleanup.value,
@@ -94,21 +92,33 @@ def _summary(
         "missing_outputs": results.get("missing_outputs", []),
         "metrics": results.get("metrics", {}),
         "endpoint": row.endpoint,
-        "cost_usd": None if usd is None else round(usd, 6),
+        "cost_usd": _cost(attempts, charges, now),
         "usd_per_hour": cost.current_rate(billing),
-        "stopped": kept and _is_stopped(billing, home),
+        "stopped": kept and _is_stopped(billing, environment),
         **gpu_figures(facts, attempts, running=row.outcome == Outcome.RUNNING),
         "attempts": [_attempt_summary(attempt) for attempt in attempts],
         "timings": [{"step": title, "seconds": seconds} for title, seconds in row.timings],
         "environment": row.environment,
         "expires_at": _time(expires_at) if expires_at else None,
-        "overdue": expired and ledger.run(home.run_id).phase == Phase.SETTLED,
+        "overdue": expired and ledger.run(environment.run_id).phase == Phase.SETTLED,
         "flow_run": row.flow_run,
         "created_at": _time(row.created_at),
         "ended_at": _time(row.ended_at) if row.ended_at else None,
         "exit_code": None,
     }
-    if row.outcome == Outcome.RUNNING and not has_flow(home, now):
+    return _finish(ledger, summary, row, environment, facts, now)
+
+
+def _finish(
+    ledger: Ledger,
+    summary: Summary,
+    row: RunRow,
+    environment: EnvironmentRow,
+    facts: dict[str, Any],
+    now: float,
+) -> Summary:
+    """Add what the run's own rows do not say: a dead flow, a group's members and the exit code."""
+    if row.outcome == Outcome.RUNNING and not has_flow(environment, now):
         fix = f"`ebbtide resume {row.id}` goes on with it, `ebbtide cancel {row.id}` ends it."
         summary["outcome"], summary["reason"] = "interrupted", f"Its flow is gone. {fix}"
     fault = row.fault
@@ -125,8 +135,14 @@ def _summary(
     return summary
 
 
-def _is_stopped(billing: list[ChargeRow], home: EnvironmentRow) -> bool:
-    if not (request := home.request) or request["spec"]["kind"] != "train":
+def _cost(attempts: list[AttemptRow], charges: list[ChargeRow], now: float) -> float | None:
+    priced = all(attempt.request["candidate"]["offer"]["usd_hour"] for attempt in attempts)
+    usd = cost.spent(charges, now) if charges or priced else None
+    return None if usd is None else round(usd, 6)
+
+
+def _is_stopped(billing: list[ChargeRow], environment: EnvironmentRow) -> bool:
+    if not (request := environment.request) or request["spec"]["kind"] != "train":
         return False
     entry = request["spec"]["resources"][request["candidate"]["entry"]]
     # A pool or a cluster with no member is not stopped: it may grow again.
@@ -134,9 +150,10 @@ def _is_stopped(billing: list[ChargeRow], home: EnvironmentRow) -> bool:
     return is_fixed and bool(billing) and not any(charge.machines for charge in billing)
 
 
-def has_flow(home: EnvironmentRow, now: float) -> bool:
+def has_flow(environment: EnvironmentRow, now: float) -> bool:
     """Whether a live process, a flow or a guard, holds the environment."""
-    return any(test(home.holder, home.heartbeat_at, now) for test in (holds, is_asleep))
+    lease = (environment.holder, environment.heartbeat_at, now)
+    return holds(*lease) or is_asleep(*lease)
 
 
 def exit_code(summary: Summary, fault: str | None) -> int | None:

@@ -45,8 +45,8 @@ def usage_facts(
     The samples have an owner of their own, so that a list of runs does not read them.
     """
     key, last = "/".join(map(str, place)), Sample(*usage["samples"][-1])
-    brief = {**usage["totals"], "now": mean(last.gpus), "heard_at": time.time()}
-    return [(_owner(run_id), key, usage["samples"]), (run_owner(run_id), _PREFIX + key, brief)]
+    total = {**usage["totals"], "now": mean(last.gpus), "heard_at": time.time()}
+    return [(_owner(run_id), key, usage["samples"]), (run_owner(run_id), _PREFIX + key, total)]
 
 
 def usage_rows(ledger: Ledger, run_ids: Sequence[str]) -> list[UsageRow]:
@@ -61,17 +61,17 @@ def gpu_figures(
     run_facts: Mapping[str, Any], attempts: Sequence[AttemptRow], *, running: bool
 ) -> GpuFigures:
     """Each is None if no GPU was measured."""
-    briefs = _briefs(run_facts)
+    totals = _node_totals(run_facts)
     if (average := utilization([run_facts])) is None:
         return {"gpu_utilization": None, "gpu_utilization_now": None, "idle_cost_usd": None}
     prices = {each.job: each.request["candidate"]["offer"]["usd_hour"] for each in attempts}
-    idle = [(prices.get(place[0]), brief["idle_seconds"]) for place, brief in briefs.items()]
+    idle = [(prices.get(place[0]), total["idle_seconds"]) for place, total in totals.items()]
     priced = [price * idle_seconds / 3600 for price, idle_seconds in idle if price is not None]
-    latest = max(briefs)[:2]
+    latest = max(totals)[:2]
     fresh = [
-        brief["now"]
-        for place, brief in briefs.items()
-        if running and place[:2] == latest and time.time() - brief["heard_at"] < _FRESH_SECONDS
+        total["now"]
+        for place, total in totals.items()
+        if running and place[:2] == latest and time.time() - total["heard_at"] < _FRESH_SECONDS
     ]
     return {
         "gpu_utilization": average,
@@ -82,13 +82,13 @@ def gpu_figures(
 
 def utilization(facts_of_runs: Iterable[Mapping[str, Any]]) -> float | None:
     """The mean over the measured time of all nodes of these runs."""
-    briefs = [brief for run_facts in facts_of_runs for brief in _briefs(run_facts).values()]
-    seconds = sum(brief["gpu_seconds"] for brief in briefs)
-    busy = sum(brief["gpu_percent_seconds"] for brief in briefs)
+    totals = [total for run_facts in facts_of_runs for total in _node_totals(run_facts).values()]
+    seconds = sum(total["gpu_seconds"] for total in totals)
+    busy = sum(total["gpu_percent_seconds"] for total in totals)
     return round(busy / seconds, 1) if seconds else None
 
 
-def _briefs(run_facts: Mapping[str, Any]) -> dict[tuple[int, ...], Any]:
+def _node_totals(run_facts: Mapping[str, Any]) -> dict[tuple[int, ...], Any]:
     ours = (key for key in run_facts if key.startswith(_PREFIX))
     return {tuple(map(int, key.split("/")[1:])): run_facts[key] for key in ours}
 

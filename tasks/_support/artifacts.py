@@ -26,39 +26,29 @@ _RENEWAL_SECONDS = 10
 
 
 def publish_plan(run: Run) -> None:
-    spec = run.spec
-    if isinstance(spec, PipelineSpec):
-        graph = spec.graph()
-        rows = [
-            (
-                step.name,
-                step.spec.kind,
-                step.spec.name,
-                ", ".join(graph[step.name]),
-                step.when or "",
-            )
-            for step in spec.steps
-        ]
-        body = table(("Step", "Kind", "Spec", "Needs", "When"), rows)
-    elif isinstance(spec, SweepSpec):
-        values = [(key, ", ".join(values)) for key, values in spec.matrix.items()]
-        body = table(("Parameter", "Values"), values)
-        body += f"\n\n{spec.size} trials, {spec.max_parallel} at once."
-    elif isinstance(spec, GroupSpec):
-        body = "Its flow submits the runs."
-    else:
-        offers = (
-            offer
-            for entry in resource_entries(spec)
-            for offer in run.cloud(entry.cloud).offers(entry)
-        )
-        body = table(
-            ("Cloud", "Region", "Machine", "GPU", "Spot", "Each hour"), map(_offer_cells, offers)
-        )
+    spec, body = run.spec, _plan_body(run)
     cost = f"max_cost is {dollars(spec.max_cost)}" if spec.max_cost else "there is no max_cost"
     limits = text(f"max_duration is {spec.max_duration}, and {cost}.")
     title = f"Plan of {run.id}{mark(run.world.simulated)}"
     _publish(f"{spec.name}-plan", title, f"# {title}\n\n{body}\n\n{limits}")
+
+
+def _plan_body(run: Run) -> str:
+    spec = run.spec
+    if isinstance(spec, PipelineSpec):
+        needs = {name: ", ".join(names) for name, names in spec.graph().items()}
+        rows = [(s.name, s.spec.kind, s.spec.name, needs[s.name], s.when or "") for s in spec.steps]
+        return table(("Step", "Kind", "Spec", "Needs", "When"), rows)
+    if isinstance(spec, SweepSpec):
+        values = [(key, ", ".join(values)) for key, values in spec.matrix.items()]
+        matrix = table(("Parameter", "Values"), values)
+        return f"{matrix}\n\n{spec.size} trials, {spec.max_parallel} at once."
+    if isinstance(spec, GroupSpec):
+        return "Its flow submits the runs."
+    entries = resource_entries(spec)
+    offers = (offer for entry in entries for offer in run.cloud(entry.cloud).offers(entry))
+    header = ("Cloud", "Region", "Machine", "GPU", "Spot", "Each hour")
+    return table(header, map(_offer_cells, offers))
 
 
 def _offer_cells(offer: Offer) -> tuple[str, ...]:

@@ -31,9 +31,13 @@ def follow_buttons(run: Run, context: FlowRunContext, client: SyncPrefectClient)
 
 def cancel_abandoned(ledger: Ledger) -> None:
     """Cancel each run whose process is dead, and whose flow run has been cancelled since."""
-    for home in ledger.open_environments():
-        row = ledger.run(home.run_id)
-        if row.flow_run and row.phase == Phase.WORKING and not has_flow(home, ledger.db.now()):
+    for environment in ledger.open_environments():
+        row = ledger.run(environment.run_id)
+        if (
+            row.flow_run
+            and row.phase == Phase.WORKING
+            and not has_flow(environment, ledger.db.now())
+        ):
             with contextlib.suppress(Exception):  # its grace ends it all the same
                 flow_run = get_client(sync_client=True).read_flow_run(UUID(row.flow_run))
                 if _is_cancelled(flow_run.state):

@@ -35,36 +35,39 @@ class Subflows:
         self._group = group
         self.table = TrialsArtifact(group.ledger, group.id)
 
-    def player(
-        self, key: str, after: Sequence[PrefectFuture[Summary]], prepare: Callable[[Run], None]
-    ) -> Callable[[Run | None], State[Any]]:
-        """Return what takes the member's run to its end, and gives the state of its future."""
+    def run_to_end(
+        self,
+        key: str,
+        after: Sequence[PrefectFuture[Summary]],
+        prepare: Callable[[Run], None],
+        run: Run | None,
+    ) -> State[Any]:
+        """Run a member as a subflow, and return the state for its future.
 
-        def play(run: Run | None) -> State[Any]:
-            ledger = self._group.ledger
-            if run is None:
-                finished = ledger.run_with_key(key)
-                assert finished
-                return _state_of(summarize(ledger, finished.id))
-            prepare(run)
-            title = run.row.options.get("title") or run.spec.name
-            is_trial = run.row.options.get("parameters") is not None
-            self._note(f"{title}: started as {run.id}" if is_trial else f"Step {title}")
+        `run` is None for a member that an earlier try of the group has finished.
+        """
+        ledger = self._group.ledger
+        if run is None:
+            finished = ledger.run_with_key(key)
+            assert finished
+            return _state_of(summarize(ledger, finished.id))
+        prepare(run)
+        title = run.row.options.get("title") or run.spec.name
+        is_trial = run.row.options.get("parameters") is not None
+        self._note(f"{title}: started as {run.id}" if is_trial else f"Step {title}")
+        self.table.renew()
+        try:
+            subflow = _call(run, title, [each.state for each in after])
+        except Pause:
+            _end_subflow(summarize(ledger, run.id))
+            raise
+        summary = summarize(ledger, run.id)
+        if is_trial:
+            self._note(f"{title}: {ending_line(summary, ledger.run(self._group.id).spec)}")
             self.table.renew()
-            try:
-                subflow = _call(run, title, [each.state for each in after])
-            except Pause:
-                _end_subflow(summarize(ledger, run.id))
-                raise
-            summary = summarize(ledger, run.id)
-            if is_trial:
-                self._note(f"{title}: {ending_line(summary, ledger.run(self._group.id).spec)}")
-                self.table.renew()
-            state = _state_of(summary)
-            state.state_details = subflow.state_details  # for the edges of Prefect's graph
-            return state
-
-        return play
+        state = _state_of(summary)
+        state.state_details = subflow.state_details  # for the edges of Prefect's graph
+        return state
 
     def future_of(self, member: Future[State[Any]]) -> PrefectFuture[Summary]:
         """Return a future that has a final state also if the member never got to run."""

@@ -84,7 +84,7 @@ def _unless_deleted() -> Iterator[None]:
 
 
 def _markdown(summary: Summary, link: str | None) -> str:
-    facts = [
+    rows = [
         ("Outcome", summary["outcome"]),
         ("Reason", summary["reason"]),
         ("Cleanup", cleanup_word(summary)),
@@ -105,7 +105,7 @@ def _markdown(summary: Summary, link: str | None) -> str:
     timings = [(timing["step"], f"{timing['seconds']:.1f}") for timing in summary["timings"]]
     parts = [
         f"# {summary['id']}{mark(summary['simulated'])}",
-        table(("Run", summary["id"]), [fact for fact in facts if fact[1]]),
+        table(("Run", summary["id"]), [row for row in rows if row[1]]),
         "## Attempts",
         table(("Cloud", "Location", "Machine", "GPU", "Ended by", "Detail"), attempts),
         "## Steps",
