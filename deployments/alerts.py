@@ -15,7 +15,7 @@ _LONGEST_NAME = 200
 
 
 class AlertError(Exception):
-    pass
+    """A body, or one alert in it, is invalid. The text goes back to the sender."""
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ def _notifications() -> Iterator[CheckResult]:
     try:
         variables = [each.url_from for each in read_config().team.notify if each.url_from]
     except SpecError as error:
-        yield CheckResult("config", False, " ".join(str(error).split()), "Mend the file.")
+        yield CheckResult("config", False, " ".join(str(error).split()), "Fix the file.")
         return
     for variable in dict.fromkeys(variables):
         try:

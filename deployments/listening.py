@@ -39,7 +39,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def answer_at_once(listener: socket.socket) -> None:
-    """asyncio leaves Nagle's algorithm on for this kind of socket, which adds 40 ms to a reply."""
+    """Turn Nagle's algorithm off. asyncio leaves it on for this socket, at 40 ms a reply."""
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 

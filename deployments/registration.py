@@ -26,7 +26,7 @@ from .parameter_schema import form_schema
 
 SIMULATED_TAG = "simulated"
 _COMPARED = ("trigger", "actions", "description")
-# The server was reached and knows the caller, so its own words say most.
+# With these statuses the address and the login are right, so the server's own text is shown.
 _REFUSALS = set(range(400, 500)) - {401, 404, 407}
 
 

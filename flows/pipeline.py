@@ -41,7 +41,7 @@ def pipeline(
 
 
 def _run_steps(run: Run, group: Group) -> None:
-    """After a step has failed no other starts, and those under way go on to their end."""
+    """Start each step when its needs have ended. After a failure, only those running finish."""
     assert isinstance(run.spec, PipelineSpec)
     steps, named = Steps(run), {step.name: step for step in run.spec.steps}
     graph, widths = run.spec.graph(), run.spec.widths()

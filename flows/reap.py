@@ -19,7 +19,7 @@ from ..tasks._support.task import as_tasks
 
 
 class StillBillingError(Exception):
-    pass
+    """The pass could not end something, or confirm that it is gone."""
 
 
 @flow(
@@ -53,7 +53,11 @@ def reap(simulate: bool = False, dry_run: bool = False) -> list[dict[str, Any]]:
 
 
 def _reap(world: World, dry_run: bool, *, always: bool) -> list[ReapAction]:
-    """A sweep calls the clouds, or starts the simulator, so the other world's needs a reason."""
+    """Reap the real or the simulated world.
+
+    Unless `always`, it is swept only while it has open environments, because a sweep calls the
+    clouds or starts the simulator.
+    """
     title = "reap simulated" if world.simulated else "reap real"
     if not always and not world.has_ledger:
         return []
@@ -69,5 +73,5 @@ def _reap(world: World, dry_run: bool, *, always: bool) -> list[ReapAction]:
             renew_summaries(ledger)
             pass_on_waiting(ledger)
         return entries
-    except Exception as error:  # one world's trouble must not shield the other
+    except Exception as error:  # the other world must still be reaped
         return [ReapAction(title, "pending", f"{type(error).__name__}: {error}")]

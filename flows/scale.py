@@ -54,7 +54,7 @@ def scale(
 
 
 def _apply(ledger: Ledger, name: str, demands: set[Demand]) -> list[scaling.Scaled]:
-    """The highest goes first, so the others are recorded and change nothing in the cloud."""
+    """Apply the demands, highest first, so that the others change nothing in the cloud."""
     perform = as_tasks(ledger.world)
     found = [
         perform(f"demand {floor}", partial(scaling.scale, ledger, name, floor, seconds))

@@ -30,7 +30,7 @@ def train(
         resume: Go on with this earlier run, under its own spec, instead of starting a new one.
         overrides: Changes to the spec, each as KEY=VALUE, such as envs.EPOCHS=3.
         setup: Run setup again on a kept machine, also if it has not changed.
-        command: Run this in place of the spec's run, as ebbtide exec does. It owes no outputs.
+        command: Run this in place of the spec's run, as ebbtide exec does. Outputs are optional.
     """
     given = (spec, simulate, from_run, allow_replace, resume, overrides)
     with managed_run(*given, key="", setup=setup, command=command) as run:

@@ -1,1 +1,1 @@
-"""The ledger, leases, teardown, the guards and cost."""
+"""Starts, records, guards and ends runs. Nothing in this package imports Prefect."""

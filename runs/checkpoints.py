@@ -39,7 +39,7 @@ class Checkpoint(TypedDict):
     names: list[str]
     """What is at the top of the folder."""
     doubt: str | None
-    """Why it may be torn."""
+    """Why it may be inconsistent."""
 
 
 def list_checkpoints(ledger: Ledger, row: RunRow, read_block: BlockReader) -> list[Checkpoint]:
@@ -56,7 +56,7 @@ def list_checkpoints(ledger: Ledger, row: RunRow, read_block: BlockReader) -> li
 def fetch_checkpoint(
     ledger: Ledger, row: RunRow, node: int, folder: Path, read_block: BlockReader
 ) -> Checkpoint:
-    """Write the node's newest sound snapshot into the folder, whose other files stay."""
+    """Write the node's newest undamaged snapshot into the folder, whose other files stay."""
     store = Snapshots(locations.checkpoints_of(_open(ledger, row, read_block), node))
     failure, damaged = None, set[str]()
     for _ in range(_TRIES):
@@ -87,7 +87,7 @@ def no_checkpoint(row: RunRow, node: int = 0) -> str:
 
 
 def may_have_checkpoint(world: World, row: RunRow) -> bool:
-    """Whether the run has a checkpoint. One that saves to a bucket is taken to, unasked."""
+    """Whether the run has a checkpoint. For a bucket it says yes without looking."""
     if not row.spec.get("checkpoints") or row.first_machine_at is None:
         return False
     return is_url(row.spec["storage"] or "") or _has_checkpoint(world, row, {})

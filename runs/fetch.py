@@ -13,7 +13,7 @@ from .storage_secrets import storage_secrets
 
 
 def fetch_run(ledger: Ledger, row: RunRow, folder: Path, read_block: BlockReader) -> Path:
-    """Return the folder's absolute path.
+    """Download the run's outputs into the folder, and return its absolute path.
 
     A sweep's outputs are its best trial's. Otherwise each member gets a folder within it.
     """

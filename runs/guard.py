@@ -51,7 +51,7 @@ def decide_cleanup(environment: EnvironmentRow, run: RunRow, now: float) -> Clea
 def read_decision(ledger: Ledger, environment: EnvironmentRow) -> CleanupDecision:
     run = ledger.run(environment.run_id)
     found = decide_cleanup(environment, run, ledger.db.now())
-    # `grace` is paid from the budgets too. Results that wait to be saved get all of it.
+    # Budgets shorten `grace`, but not that of an interrupted run, whose results are unsaved.
     if run.outcome == Outcome.RUNNING and not found.held:
         paid = min(budget.seconds_reserved(ledger, run), budgets.seconds_left(ledger, run))
         return replace(found, wait=min(found.wait, paid))
@@ -134,9 +134,9 @@ def down(ledger: Ledger, id_or_name: str) -> str:
 
 
 def _family(ledger: Ledger, run: RunRow) -> list[RunRow]:
-    """The run and its members, innermost first, without those that have nothing left.
+    """Return the run and its members, innermost first.
 
-    The environment of such a one may be another run's by now.
+    Those that are cleaned up are left out, since another run may have their environment by now.
     """
     family = [*ledger.descendants(run.id)[::-1], run]
     return [row for row in family if row.cleanup != Cleanup.CLEAN or _is_ending(ledger, row)]

@@ -64,7 +64,7 @@ class Watch:
 
     def interrupt(self) -> None:
         self.interrupted = True
-        with contextlib.suppress(Exception):  # one run's ledger must not shield the other runs
+        with contextlib.suppress(Exception):  # one run's ledger must not keep the others going
             if self._cancel:
                 self._cancel()
 

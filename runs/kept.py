@@ -9,7 +9,7 @@ from .lifecycle.outcomes import disposal
 
 
 def kept_spec(ledger: Ledger, id_or_name: str) -> TrainSpec:
-    """The spec of the last `run` that kept the environment. An `exec` leaves no trace in it."""
+    """Return the spec of the last `run` that kept the environment. Runs of `exec` do not count."""
     environment = ledger.kept_environment(id_or_name) or ledger.environment(
         ledger.find_run(id_or_name).environment
     )

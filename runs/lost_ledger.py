@@ -17,7 +17,7 @@ from .ledger.installations import CloudScope
 def find_orphans(
     world: World, specs: Sequence[Spec], installation_id: str | None, *, delete: bool
 ) -> Survey:
-    """Survey one installation or, by default, each of this home's whose ledger is lost."""
+    """List or delete an installation's resources. The default is each whose ledger is lost."""
     saved = installations.saved(world)
     scopes = [scope for spec in specs for scope in _scopes_of(spec, world)]
     try:

@@ -11,7 +11,7 @@ from .plan import hourly_prices, worst_case
 
 
 def sweep_worst_case(ledger: Ledger, sweep: SweepSpec, variants: list[Variant]) -> dict[str, Any]:
-    """It asks no cloud, so that its time does not grow with the number of machines."""
+    """Return a sweep's highest hourly and total cost. Only the catalog is asked, for speed."""
     prices: dict[str, list[float | None]] = {}
     cases: list[tuple[dict[str, Any], int]] = []
     for each in variants:
@@ -26,7 +26,7 @@ def sweep_worst_case(ledger: Ledger, sweep: SweepSpec, variants: list[Variant]) 
 
 
 def pipeline_worst_case(pipeline: PipelineSpec, plans: list[dict[str, Any]]) -> dict[str, Any]:
-    """`plans` are the steps'. A step with a `when` counts, since it may run."""
+    """Add up the worst cases in the steps' plans. A step with a `when` counts, since it may run."""
     return _total(pipeline, [(plan, 1) for plan in plans], None)
 
 

@@ -25,7 +25,7 @@ class Pruned:
 def prune(
     ledger: Ledger, older_than: float, *, results: bool = False, dry_run: bool = False
 ) -> list[Pruned]:
-    """Delete what runs have left that were over that many seconds ago.
+    """Delete the files of runs that ended more than `older_than` seconds ago.
 
     `results` adds the outputs and checkpoints in the default storage, and in no other.
     """
@@ -46,7 +46,10 @@ def prune(
 
 
 def _old_runs(ledger: Ledger, before: float) -> set[str]:
-    """Those that ended before then, without the relatives and the sources of any that did not."""
+    """Return the ids of the runs that ended before then.
+
+    A run is spared if a more recent one is in the same group, or started from its checkpoint.
+    """
     is_over = (
         (runs.c.phase == Phase.SETTLED)
         & (runs.c.cleanup == Cleanup.CLEAN)

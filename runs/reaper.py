@@ -74,7 +74,7 @@ class Reaper:
                 self._clean_up(environment)
             except LedgerError as error:
                 self._add(environment.id, "pending", str(error))
-            except Exception as error:  # one broken environment must not shield the others
+            except Exception as error:  # one broken environment must not stop the pass
                 self._add(environment.id, "pending", f"{type(error).__name__}: {error}")
         swept = len(self.entries)
         for cloud, scope in self.ledger.scopes():
@@ -85,7 +85,7 @@ class Reaper:
         for lost in self.ledger.lost_installations():
             self._report_lost(lost)
         if not self.dry_run:
-            with contextlib.suppress(LedgerError):  # what it kept from being done is listed
+            with contextlib.suppress(LedgerError):  # the entries already show what it blocked
                 self.ledger.db.require_writable()
                 self._report_sweep(swept)
                 conclude_pass(self.ledger)
@@ -93,7 +93,7 @@ class Reaper:
         return self
 
     def _report_sweep(self, first: int) -> None:
-        """Notify, once a day, of what is pending from that entry on, which belongs to no run."""
+        """Notify, once a day, of the pending entries from index `first` on. No run reports them."""
         today = self.ledger.db.now() // DAY
         for entry in self.entries[first:]:
             if entry.action == "pending":
@@ -141,6 +141,7 @@ class Reaper:
                 apply_floor(self.ledger, environment.id)
 
     def sweep(self, inventory: Inventory) -> None:
+        """Delete our resources in this listing that have expired, or that nothing uses."""
         groups: dict[str | None, list[Resource]] = defaultdict(list)
         for found in retrying(self.ledger.world, inventory.resources):
             if found.installation == self.ledger.installation:

@@ -26,7 +26,7 @@ class _NoWrites(NoLease):
 
 
 def end_unrecorded(ledger: Ledger, environment: EnvironmentRow, *, whole: bool = False) -> str:
-    """Save what results can be saved, then delete through the cloud's API. Returns an account.
+    """Save what results can be saved, then delete through the cloud's API. Returns a report.
 
     What an earlier run has kept stays, unless it has expired or `whole` is given.
     """

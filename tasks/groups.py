@@ -53,7 +53,7 @@ class Group:
         self._count = 0
 
     def submit(self, spec: Spec, overrides: Sequence[str] | None = None) -> PrefectFuture[Summary]:
-        """Check the spec, and start its run as soon as there is room and budget for it.
+        """Check the spec, and start its run as soon as `max_parallel` and the budget allow.
 
         The future's `result()` is the run's summary. It raises `RunFailedError` if the run has
         failed, or could not be paid for.
@@ -103,7 +103,7 @@ class Group:
     ) -> PrefectFuture[Summary]:
         """Queue a member that has been checked: a trial with its `parameters`, or else a step.
 
-        `name` tells it from the others. `width` is how many may run at once, with it among them.
+        `name` is unique in the group. `width` is how many may run at once, with it among them.
         `after` are the members that Prefect's graph shows before it.
         """
         is_trial = parameters is not None
@@ -208,6 +208,6 @@ def group(
                 verdict = error
                 raise
     except RunFailedError as failed:
-        # The futures have told of that. Something that may still be billing is news.
+        # The futures have reported the runs' failures, but not a cleanup that is pending.
         if not verdict or failed.summary["cleanup"] == "pending":
             raise

@@ -70,7 +70,7 @@ def collect(attempt: Attempt) -> None:
         job.mark_complete()
         succeeded = job.ending.succeeded
         job.run.timed("collect", job.collect)
-        if succeeded:  # unless none of its commands wrote an output
+        if succeeded:  # collecting turns a success into a failure if no output was written
             raise_unless_succeeded(job.ending)
 
 

@@ -25,12 +25,12 @@ def check(spec: Spec, simulate: bool = False) -> list[str]:
     That is the spec, its files, its secrets, its buckets and jump hosts. `managed_run` calls this.
     """
     world = open_world(simulate or settings.simulate_by_default())
-    audience, warnings = Listeners(), list[str]()
+    listeners, warnings = Listeners(), list[str]()
 
     def warn(text: object) -> None:
         if str(text) not in warnings:
             warnings.append(str(text))
-            audience.warn(str(text))
+            listeners.warn(str(text))
 
     def work() -> list[str]:
         # A run has started, so a fault in a stored schedule is no reason to refuse it.
@@ -42,14 +42,14 @@ def check(spec: Spec, simulate: bool = False) -> list[str]:
 
     try:
         for note in retrying(world, work):
-            audience.note(note)
+            listeners.note(note)
     finally:
-        audience.flush()
+        listeners.flush()
     return warnings
 
 
 def _preflight(spec: Spec, world: World, warn: Callable[[Fault], None]) -> list[str]:
-    """A late step's fault is found too, before the early ones are paid for."""
+    """Check every part, so that a late step's fault shows before the early ones are paid for."""
     notes: list[str] = []
     for part in parts_to_check(spec):
         alone = part.with_own_inputs()

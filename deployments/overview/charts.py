@@ -80,13 +80,13 @@ def spend_chart(spend: Sequence[DaySpend], by: str, now: float) -> SpendChart:
 
 
 def label_keys(spend: Sequence[DaySpend]) -> list[str]:
-    """The few that most of the spend has."""
+    """Return the most common label keys, by which the page offers to split the chart."""
     counts = Counter(key for each in spend for key in each.labels)
     return sorted(key for key, _ in counts.most_common(COLOURS))
 
 
 def usage_chart(rows: Sequence[UsageRow]) -> UsageChart | None:
-    """None if no GPU was measured."""
+    """Return a line of GPU use for each node, or None if no GPU was measured."""
     steps = [
         (row["node"], end - row["seconds"], end, row["gpu"])
         for row in rows
@@ -109,6 +109,6 @@ def usage_chart(rows: Sequence[UsageRow]) -> UsageChart | None:
 
 
 def _round_up(usd: float) -> float:
-    """To an amount whose half is round too."""
+    """Round up to an amount whose half is round too, for the labels of the axis."""
     unit = 10 ** math.floor(math.log10(max(usd, 0.01)))
     return next(step * unit for step in (1, 2, 3, 4, 6, 8, 10) if step * unit >= usd)

@@ -32,7 +32,7 @@ class Page:
 
 @contextlib.contextmanager
 def serving_page(ledger: Ledger, listener: socket.socket) -> Iterator[Page]:
-    read_config()  # a fault in it is told now. The page itself would only leave the budgets out.
+    read_config()  # raises for an invalid file, where the page would only omit the budgets
     file = local_server.password_file(settings.home() / "prefect")
     local = file.read_text().strip()
     # A browser can send only a login that has a user and a password.

@@ -15,7 +15,7 @@ from ..ledger.states import EnvironmentState, Outcome, Phase
 from ..lifecycle import limits
 from ..lifecycle.run import Run
 
-# What shapes a machine, or stays on it after a job.
+# The spec's fields that decide how a machine is built, or what is installed on it.
 _SAME = {"resources", "num_nodes", "labels", "container", "python", "setup"}
 _READ_BY_SETUP = {"workdir", "inputs", "mounts", "env_file"}
 # With its results in a bucket, a machine powers itself off `grace` after its job.
@@ -23,7 +23,7 @@ _LEAST_GRACE = 60
 
 
 def machine_needs(spec: RunSpec) -> dict[str, Any] | None:
-    """What two runs must agree in to share machines. None for a run that shares none."""
+    """Return the fields in which two runs must agree to share machines. None if it cannot share."""
     if not isinstance(spec, TrainSpec) or is_kept(spec):
         return None
     if is_url(spec.storage or "") and spec.grace.seconds < _LEAST_GRACE:
@@ -34,14 +34,17 @@ def machine_needs(spec: RunSpec) -> dict[str, Any] | None:
 
 
 def offered(run: Run) -> LaunchRequest | None:
-    """The request of the machines that the run can give. A job that failed may have harmed them."""
+    """Return the request that built the run's machines, or None if they cannot be handed over.
+
+    Only a run that has succeeded offers them, since a failed job may have left them broken.
+    """
     row, attempts = run.row, run.ledger.attempts(run.id)
     is_done = row.outcome == Outcome.SUCCEEDED and row.phase == Phase.CLEANING_UP
     if not is_done or run.environment.state != EnvironmentState.LIVE:
         return None
     request = LaunchRequest.model_validate(attempts[-1].request)
     cloud = run.cloud(request.resources.cloud)
-    # A flex start's time runs from the machine's own start.
+    # A flex-start machine's time limit counts from its boot, so the next run would get less.
     is_plain = not (cloud.floor_range(request) or getattr(request.resources, "flex_start", False))
     return request if isinstance(cloud, MachineCloud) and is_plain else None
 

@@ -16,7 +16,7 @@ from ..ledger.schema import runs
 
 
 def under_groups(spec: Spec, groups: Sequence[RunRow]) -> Spec:
-    """Return the spec with its group's labels, and a `max_cost` that is none above its groups'."""
+    """Return the spec with its group's labels, and its `max_cost` capped at its groups'."""
     changes: dict[str, Any] = {"labels": groups[0].labels | spec.labels}
     limits = [usd for usd in (spec.max_cost, *(g.spec["max_cost"] for g in groups)) if usd]
     is_free = isinstance(spec, ServeSpec) and spec.resources.cloud == "kubernetes"
@@ -26,13 +26,14 @@ def under_groups(spec: Spec, groups: Sequence[RunRow]) -> Spec:
 
 
 def with_time_limit(spec: Spec, seconds: float) -> Spec:
+    """Return the spec with its `max_duration` capped at that many seconds."""
     if seconds >= spec.max_duration.seconds:
         return spec
     return spec.model_copy(update={"max_duration": Duration(f"{max(int(seconds), 1)}s")})
 
 
 def seconds_left(ledger: Ledger, groups: Sequence[RunRow]) -> float:
-    """What is left of the groups' `max_duration`, each of which runs from its first machine."""
+    """Return the least that is left of a group's `max_duration`, counted from its first machine."""
     left = math.inf
     for group in groups:
         if (allowed := Duration(group.spec["max_duration"]).seconds) < math.inf:

@@ -26,7 +26,7 @@ class Steps:
         self._skipped: dict[str, str] = {}
 
     def skips(self, step: PipelineStep) -> bool:
-        """Whether the step, whose needs have ended, is skipped. The reason is recorded."""
+        """Decide whether to skip a step whose `needs` have ended, and record the reason."""
         need = next((name for name in self._graph[step.name] if name in self._skipped), None)
         reason = f"It waits for {need}, which was skipped." if need else self._false_when(step)
         if reason:
@@ -47,7 +47,7 @@ class Steps:
         return step.spec.model_copy(update={"spec": job}) if is_sweep else job
 
     def require_success(self, name: str, message: str | None) -> None:
-        """`message` is that of the step's future, which says why a step has no run."""
+        """Raise unless the step has succeeded. `message` is the error for a step with no run."""
         self._run.pause(0)
         if not (child := self._run_of(name)):
             raise JobError(message)
@@ -57,6 +57,7 @@ class Steps:
             raise JobError(f"The step {name} ({child.id}) {child.outcome}: {child.reason}")
 
     def _false_when(self, step: PipelineStep) -> str | None:
+        """Return why the step's `when` is false, or None if it is true or not set."""
         condition = self._pipeline.condition(step)
         if condition is None:
             return None
@@ -90,7 +91,7 @@ class Steps:
         return f"{outputs}/{path}"
 
     def _model(self, reference: str) -> str:
-        """Return a local folder with the model. Any cluster can take that, but not any bucket."""
+        """Return a local folder with the model. The cluster may be unable to read its bucket."""
         from ...jobs.storage import download
 
         run, location = self._run, self._output(reference)

@@ -1,4 +1,4 @@
-"""Starts a group's members, each in a thread, as room and budget allow."""
+"""Starts a group's members, each in a thread, as `max_parallel` and the budget allow."""
 
 import contextlib
 import contextvars
@@ -32,12 +32,12 @@ class LimitReachedError(JobError):
 @dataclass(eq=False)
 class Member:
     key: str
-    """Tells it from the group's other members, also after a resume."""
+    """Identifies the member, also after a resume."""
     spec: Spec
-    """As the group was given it."""
+    """As submitted, without the group's labels and limits."""
     options: start.Options
     run_to_end: Callable[[Run | None], Any]
-    """Takes the open run to its end, and returns the future's result. None is a finished run."""
+    """Runs it, and returns the future's result. It gets None if the run has already finished."""
     warnings: Sequence[str] = ()
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
     future: Future[Any] = field(default_factory=Future[Any])
@@ -49,7 +49,7 @@ class Member:
 
 class Scheduler:
     def __init__(self, run: Run, max_parallel: int | None, resume: Callable[[str], Run]) -> None:
-        """`resume` takes up a member that an earlier try of the group has left."""
+        """`resume` reopens, by its id, a member's run from an earlier try of the group."""
         self._run, self._ledger, self._resume = run, run.ledger, resume
         self._max_parallel = max_parallel or math.inf
         self.groups = [run.row, *run.ledger.ancestors(run.row)]
@@ -61,7 +61,7 @@ class Scheduler:
         self._earlier = {row.key: row for row in run.ledger.children(run.id)}
         """The runs of an earlier try, until their members start."""
         self._least_cost: dict[str, float] = {}
-        """Of the members that have succeeded, by their spec's name."""
+        """The lowest cost of a member that has succeeded, by its spec's name."""
         self._stop: BaseException | None = None
         self._cancelling = False
         self.limit_reached: str | None = None
@@ -81,7 +81,7 @@ class Scheduler:
         member.future.set_result(member.run_to_end(None))
 
     def wait(self) -> None:
-        """Wait until every member has ended, and end the runs that no member has taken up."""
+        """Wait until every member has ended, and cancel earlier runs that none has resumed."""
         with self._changed:
             while self._waiting or self._running:
                 self._changed.wait(_TICK)
@@ -93,14 +93,14 @@ class Scheduler:
         self._run.pause(0)
 
     def stop(self, why: BaseException) -> None:
-        """Start no more. The futures of the members that wait get that error."""
+        """Start no more members. The futures of those that wait get that error."""
         with self._changed:
             self._stop = self._stop or why
             self._refuse_waiting()
             self._changed.notify_all()
 
     def cancel_members(self) -> None:
-        """Cancel those under way, but not the group itself. Call `stop` first."""
+        """Cancel the running members, but not the group itself. Call `stop` first."""
         self._cancelling = True
         for row in self._ledger.children(self._run.id):
             if row.phase == Phase.WORKING:
@@ -117,10 +117,10 @@ class Scheduler:
             self.stop(error)
 
     def _start_next(self) -> bool:
-        """Start or refuse one member, if it is time to."""
+        """Start or refuse the next member, and say whether it did either."""
         if not self._waiting:
             return False
-        # A run that an earlier try left in flight has its room and its part of the budget.
+        # An unsettled run of an earlier try already counts in `max_parallel`, and has reserved.
         for key, row in self._earlier.items():
             if not _is_settled(row):
                 self._earlier[key] = self._ledger.run(row.id)
@@ -148,7 +148,7 @@ class Scheduler:
             self.limit_reached = "max_duration"
         if self.limit_reached:
             return Admission.SPENT
-        if member.spec.kind in GROUP_KINDS:  # its own members reserve
+        if member.spec.kind in GROUP_KINDS:  # only its members reserve budget
             return Admission.GRANTED
         return budget.admit(
             self._ledger,
@@ -234,7 +234,7 @@ class Scheduler:
         return child
 
     def _hand_over(self, member: Member, giver: Run) -> bool:
-        """Start the first waiting member that can use the giver's machines, on them."""
+        """Hand the giver's machines to the first waiting member that can use them, if any."""
         # Whatever goes wrong here, the machines are then torn down as usual.
         with contextlib.suppress(Exception), self._changed:
             self._note_cost(giver.row)

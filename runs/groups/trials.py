@@ -1,4 +1,4 @@
-"""What a sweep's trials share beyond a group's, and when the whole has succeeded."""
+"""Shares one packed workdir among a sweep's trials, and decides whether a group has succeeded."""
 
 import contextlib
 import os
@@ -38,7 +38,7 @@ def give_code(packed: Path | None, trial: Run) -> None:
 
 
 def require_success(run: Run, count: int, limit_reached: str | None) -> None:
-    """Raise unless each of the group's `count` members has had its turn, and one has succeeded."""
+    """Raise unless all `count` members of the group have run to their end, and one succeeded."""
     rows = run.ledger.children(run.id)
     kind, succeeded = run.row.kind, sum(row.outcome == Outcome.SUCCEEDED for row in rows)
     word = "trials" if kind == "sweep" else "runs"

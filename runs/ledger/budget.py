@@ -38,8 +38,9 @@ class Balance:
     hourly: float
     """What its machines bill now."""
     reserved: dict[str, float]
-    """By the members' keys, as is `spent`."""
+    """Each member's reservation, by its key."""
     spent: dict[str, float]
+    """What each member with a reservation has spent, by its key."""
 
     def free_for(self, key: str, expected: float = 0) -> float:
         """What that member could yet spend, if each other one costs `expected` or more."""
@@ -65,7 +66,7 @@ def admit(
     most: float = math.inf,
     expected: float = 0,
 ) -> Admission:
-    """Reserve a first part for a member of `groups[0]`. The other groups are those around that.
+    """Make the first reservation for a member of `groups[0]`. The other groups enclose that one.
 
     `width` is how many members may run at once, `most` the member's own `max_cost`, and
     `expected` the least that a member like it has cost.
@@ -89,7 +90,7 @@ def admit(
 
 
 def top_up(ledger: Ledger, member: RunRow, least_seconds: float) -> None:
-    """Reserve more for a member that has used half of its part, as far as any is free."""
+    """Reserve more for a member that has spent half of its reservation, as far as any is free."""
     groups, key = ledger.ancestors(member), member.key
     if not (key and (seen := balances(ledger, groups))):
         return
@@ -121,7 +122,7 @@ def release(key: str | None) -> sql.Executable:
 
 
 def release_unused(parent: str) -> sql.Executable:
-    """The statement that gives back the parts of members that a dead flow never got to start."""
+    """The statement that frees the reservations of members that a dead flow never started."""
     working = sql.select(runs.c.key).where(runs.c.parent == parent, runs.c.phase == Phase.WORKING)
     unused = (reservations.c.parent == parent) & reservations.c.key.not_in(working)
     return reservations.delete().where(unused)
@@ -133,7 +134,7 @@ def is_nearly_spent(ledger: Ledger, groups: Sequence[RunRow]) -> bool:
 
 
 def seconds_reserved(ledger: Ledger, member: RunRow) -> float:
-    """How long the member's part lasts at its present rate."""
+    """How long the member's reservation lasts at its present rate."""
     query = sql.select(reservations.c.usd).where(reservations.c.key == member.key)
     if not (member.parent and (found := ledger.db.rows(query))):
         return math.inf
@@ -149,7 +150,7 @@ def lasting(usd: float, hourly: float) -> float:
 
 
 def _share(unspent: float, width: int) -> float:
-    """Half of the budget stays free, for whichever members turn out to need it."""
+    """Return what one member reserves at a time. Half stays free, for those that need more."""
     return unspent if width == 1 else unspent / (2 * width)
 
 
@@ -186,14 +187,14 @@ def _lock_and_read(
 ) -> tuple[float, list[Balance]]:
     """Lock the outermost group, and return what the member has spent and the balances."""
     connection.execute(sql.select(runs.c.id).where(runs.c.id == groups[-1].id).with_for_update())
-    # Read first: what it spends meanwhile then makes its part smaller, and never larger.
+    # Read first: what it spends meanwhile then makes its reservation smaller, and never larger.
     ours = charges.c.run_id.in_(sql.select(runs.c.id).where(runs.c.key == key))
     spent = connection.execute(sql.select(_dollars(ledger)).where(ours)).scalar() or 0
     return spent, balances(ledger, groups, lambda query: connection.execute(query).all())
 
 
 def raise_to(ledger: Ledger, connection: sql.Connection, parent: str, key: str, usd: float) -> None:
-    """Make the reservation that large, unless it is larger."""
+    """Raise the reservation to `usd`, or create it. It is never lowered."""
     insert = ledger.db.insert(reservations).values(key=key, parent=parent, usd=usd)
     connection.execute(
         insert.on_conflict_do_update(

@@ -92,12 +92,12 @@ class Database(Writer):
         self._retrying("write", lambda: self._commit(lambda c: c.execute(probe)), _PROBE_SECONDS)
 
     def fact_update(self, owner: str, key: str, value: Any) -> sql.Executable:
-        """The statement that sets a fact."""
+        """Return the statement that sets a value in `facts`, the ledger's key-value table."""
         insert = self.insert(schema.facts).values(owner=owner, key=key, value=value)
         return insert.on_conflict_do_update(index_elements=["owner", "key"], set_={"value": value})
 
     def insert(self, table: sql.Table) -> "sqlite.Insert | postgresql.Insert":
-        """An insert that can say what to do on a conflict."""
+        """Return the dialect's own INSERT, which supports ON CONFLICT."""
         # Only the dialect in use is loaded: the other would be a tenth of the time of `status`.
         return import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}").insert(table)
 
@@ -121,7 +121,7 @@ class Database(Writer):
             return work(connection)
 
     def _retrying(self, verb: str, work: Callable[[], T], patience: float) -> T:
-        """Call `work` until it succeeds. All calls during one outage share its `patience`."""
+        """Call `work` until it succeeds. It gives up `patience` seconds after the outage began."""
         while True:
             try:
                 result = work()

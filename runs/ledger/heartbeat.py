@@ -53,7 +53,7 @@ class Heartbeat:
 
     def _run(self, beat: Callable[[], object]) -> None:
         while not self._stopped.wait(HEARTBEAT_SECONDS):
-            # The database may be back before the lease ends. If not, the epoch fences us.
+            # The database may be back before the lease ends. A takeover blocks our later writes.
             with contextlib.suppress(LedgerError):
                 beat()
 

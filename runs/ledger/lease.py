@@ -92,7 +92,7 @@ class Lease(Fence):
 
     def release(self) -> None:
         self._heartbeat.stop()
-        # Moving the epoch on fences any thread of ours that still writes.
+        # A new epoch makes any later write from one of our threads raise `LeaseLostError`.
         free = {"holder": None, "epoch": environments.c.epoch + 1, "heartbeat_at": self._db.clock}
         self._db.write(environments.update().where(self._ours).values(free))
 

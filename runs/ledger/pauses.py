@@ -1,4 +1,4 @@
-"""A pause: a cancel from which the run is expected to go on."""
+"""Records a pause, which is a cancel that is expected to be followed by a resume."""
 
 import sqlalchemy as sql
 

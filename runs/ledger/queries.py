@@ -70,7 +70,7 @@ class Ledger:
             installations.save(self.world, Installation(self.installation, self.db.address, used))
 
     def lost_installations(self) -> list[Installation]:
-        """Those whose ledger was at this one's address, and has been deleted or replaced."""
+        """Return the installations whose ledger, at this same address, was deleted or replaced."""
         own = self.fact(_INSTALLATION, "id")
         saved = installations.saved(self.world)
         return [found for found in saved if found.ledger == self.db.address and found.id != own]
@@ -118,7 +118,7 @@ class Ledger:
         return next(iter(self.environments(environments.c.slot == name)), None)
 
     def steps(self, environment_id: str) -> list[StepRow]:
-        """In the order of their creation, destroyed ones included."""
+        """Return the environment's steps in the order of their creation, destroyed ones too."""
         query = steps.select().where(steps.c.environment == environment_id)
         return self._all(StepRow, query.order_by(steps.c.number))
 
@@ -126,7 +126,7 @@ class Ledger:
         return self.runs(runs.c.id == run_id)[0]
 
     def runs(self, *where: sql.ColumnElement[bool], limit: int | None = None) -> list[RunRow]:
-        """Newest first."""
+        """Return the runs that match, newest first."""
         query = runs.select().where(*where).order_by(runs.c.created_at.desc()).limit(limit)
         return self._all(RunRow, query)
 
@@ -136,6 +136,7 @@ class Ledger:
         return self.runs(sql.func.coalesce(runs.c.parent, "") == "", limit=limit)
 
     def find_run(self, id_or_name: str) -> RunRow:
+        """Return the run with that id, or else the newest of that name. Raises SpecError."""
         found = self.runs(runs.c.id == id_or_name) or self.runs(runs.c.name == id_or_name, limit=1)
         if not found:
             simulated = self.world.simulated

@@ -14,6 +14,7 @@ class EnvironmentRow:
     id: str
     name: str
     slot: str | None
+    """The spec's name while a kept environment is live. It is unique."""
     state: EnvironmentState
     run_id: str
     """Its latest run."""
@@ -25,7 +26,9 @@ class EnvironmentRow:
     request: dict[str, Any] | None
     """The request from which its steps were built, once a run has kept it."""
     holder: str | None
+    """The process that has the lease, as `heartbeat.new_holder` writes it."""
     epoch: int
+    """Rises whenever the lease changes hands. A write under an older epoch is refused."""
     heartbeat_at: float
 
 
@@ -78,7 +81,7 @@ class RunRow:
     outputs: str | None
     endpoint: str | None
     timings: list[list[Any]]
-    """Title and seconds of each step."""
+    """The title and the seconds of each timed task."""
     created_at: float
     first_machine_at: float | None
     ended_at: float | None

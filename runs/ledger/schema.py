@@ -40,6 +40,7 @@ class _State(TypeDecorator[StrEnum]):
         return self.enum(value) if value else None
 
 
+# Small values by owner and key, for whatever needs no table of its own.
 facts = Table(
     "facts",
     metadata,
@@ -48,6 +49,7 @@ facts = Table(
     Column("value", JSON),
 )
 
+# Every project, compartment or workspace in which something was made. The reaper lists these.
 scopes = Table(
     "scopes",
     metadata,
@@ -141,6 +143,7 @@ attempts = Table(
     Column("ended_at", Double),
 )
 
+# Each row is a period in which a step's machines billed one run at one price.
 charges = Table(
     "charges",
     metadata,
@@ -154,6 +157,7 @@ charges = Table(
     Column("ended_at", Double),
 )
 
+# Requests from `scale` for a higher minimum size, each until it expires.
 demands = Table(
     "demands",
     metadata,
@@ -173,7 +177,7 @@ locks = Table(
 networks = Table(
     "networks",
     metadata,
-    # It stands where an environment's id does: in its step's row, its labels and its names.
+    # Used in place of an environment's id: in its step's row, its labels and its names.
     Column("id", String, primary_key=True),
     Column("cloud", String, nullable=False),
     Column("scope", String, nullable=False),

@@ -10,7 +10,7 @@ from ...infra.world import World
 
 
 def unshared(world: World) -> Iterator[CheckResult]:
-    """What would keep another worker from resuming or changing this one's runs."""
+    """Yield each fault that would keep another worker from resuming or changing this one's runs."""
     if sql.make_url(world.ledger_url).get_backend_name() == "sqlite":
         return
     if world.backend_url == f"file://{world.root / 'pulumi'}":

@@ -27,6 +27,7 @@ class Spend:
     machine_hours: float = 0
     unpriced_hours: float = 0
     standing: bool = False
+    """Some of its machines are still billing."""
 
     @property
     def usd(self) -> float | None:
@@ -123,7 +124,7 @@ def _ended_within(since: float, until: float) -> sql.ColumnElement[bool]:
 
 
 def _charges(read: Read, *where: sql.ColumnElement[bool]) -> list[_Charge]:
-    """Newest first."""
+    """Return the charges that match, newest first, with their runs' names, labels and users."""
     its_user = (facts.c.owner == run_owner("") + charges.c.run_id) & (facts.c.key == "user")
     query = (
         sql.select(charges, runs.c.name, runs.c.labels, facts.c.value)

@@ -62,7 +62,10 @@ class Demand:
         return self.hourly * self.stopping_seconds / 3600
 
     def wanted(self, free: float) -> float:
-        """A tenth lets a job go on for long with no worker, and leaves room for many others."""
+        """Return the dollars to reserve: an hour's cost or a tenth of `free`, whichever is more.
+
+        A tenth lets a job go on for long with no worker, and leaves room for many others.
+        """
         return min(self.most + self.margin, max(self.hourly + self.margin, free / 10), free)
 
 
@@ -90,7 +93,7 @@ def balances(
 
 
 def admit(ledger: Ledger, budgets: Sequence[Budget], demand: Demand) -> BudgetBalance | None:
-    """Reserve a first part, or else return the budget that has too little.
+    """Make the job's first reservation, or else return the budget that has too little.
 
     A job needs an hour of its machines, or all that its own limits allow if that is less. The last
     dollars go to a job that is alone in asking for them.
@@ -113,7 +116,7 @@ def admit(ledger: Ledger, budgets: Sequence[Budget], demand: Demand) -> BudgetBa
 
 
 def top_up(ledger: Ledger, seen: Sequence[BudgetBalance], demand: Demand) -> None:
-    """Reserve more for a job that has used half of its part, as far as any is free."""
+    """Reserve more for a job that has spent half of its reservation, as far as any is free."""
 
     def target(found: Sequence[BudgetBalance]) -> float | None:
         wanted = demand.wanted(min(each.free_for(demand.run_id) for each in found))
@@ -152,6 +155,7 @@ def _lock_and_read(
     def read(query: sql.Executable) -> Sequence[sql.Row[Any]]:
         return connection.execute(query).all()
 
+    # Every caller writes this one row, which locks it until the transaction ends.
     connection.execute(ledger.db.fact_update(_PARENT, "last asked by", run_id))
     now = read(sql.select(ledger.db.clock))[0][0]
     return _spent_by(read, [run_id], now)[run_id], balances(ledger, budgets, read, now)

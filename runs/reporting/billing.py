@@ -61,7 +61,7 @@ def read_totals(ledger: Ledger, budgets: list[Budget]) -> Totals:
 
 
 def read_billing(ledger: Ledger) -> list[Billing]:
-    """The dearest first."""
+    """Return every open environment but those of groups, the most expensive first."""
     by_run = {each.run_id: each for each in ledger.open_environments()}
     rows = [row for row in ledger.runs(runs.c.id.in_(by_run)) if row.kind not in GROUP_KINDS]
     found = []

@@ -28,7 +28,7 @@ class Concern:
     text: str
     run_id: str | None = None
     command: str | None = None
-    """What deals with it, after `ebbtide`."""
+    """The command that fixes it, without the leading `ebbtide`."""
 
     @property
     def is_urgent(self) -> bool:
@@ -38,7 +38,7 @@ class Concern:
 def find_concerns(
     ledger: Ledger, billing: Sequence[Billing], budgets: Sequence[BudgetBalance], now: float
 ) -> list[Concern]:
-    """The most urgent first."""
+    """Return everything that needs a person's attention, the most urgent first."""
     found = [concern for each in billing if (concern := _of_environment(ledger, each, now))]
     found += [Concern("cleanup_pending", LEDGER_REPLACED) for _ in ledger.lost_installations()]
     found += [Concern("budget", _state(each)) for each in budgets if each.share >= WARNING_SHARE]

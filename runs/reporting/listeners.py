@@ -12,10 +12,10 @@ _FLUSH_SECONDS = 10
 
 
 class Listener:
-    """Override what is of interest. Calls come in order, from a thread that is not the run's."""
+    """Receives a run's progress and output, in order, on a thread that is not the run's."""
 
     def began(self, run_id: str, link: str | None) -> None:
-        """A flow has taken the run up. `link` is its page in the Prefect UI."""
+        """A flow has started or resumed the run. `link` is its page in the Prefect UI."""
 
     def task_started(self, title: str) -> None: ...
 
@@ -40,7 +40,7 @@ _watching: ContextVar[tuple[tuple[Listener, Mailbox], ...]] = ContextVar("watchi
 
 @contextlib.contextmanager
 def watching(listener: Listener) -> Iterator[None]:
-    """Runs that are taken up within this block report to the listener."""
+    """Make the runs that start or resume within this block report to the listener."""
     mailbox = Mailbox(listener)
     token = _watching.set((*_watching.get(), (listener, mailbox)))
     try:
@@ -51,7 +51,7 @@ def watching(listener: Listener) -> Iterator[None]:
 
 
 def watch_beside_others(title: str, *, quiet: bool) -> None:
-    """Make the runs that are taken up in this context report as members under that title."""
+    """Make the runs that start or resume in this context report as members under that title."""
     own = (listener.beside_others(title, quiet=quiet) for listener, _ in _watching.get())
     _watching.set(tuple((listener, Mailbox(listener)) for listener in own))
 

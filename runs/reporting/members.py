@@ -17,7 +17,10 @@ def add_members(
     members: list[Summary],
     skipped: Mapping[str, str],
 ) -> None:
-    """`members` are the summaries of `rows`. `skipped` gives the reason for each skipped step."""
+    """Add the members' totals, and their own summaries, to the group's summary.
+
+    `members` are the summaries of `rows`. `skipped` gives the reason for each skipped step.
+    """
     blank = cast(Summary, dict(summary))
     _add_totals(summary, members)
     if group.kind != "pipeline":
@@ -31,7 +34,7 @@ def add_members(
 
 
 def ranked(trials: Sequence[Summary], best: Mapping[str, str] | None) -> list[Summary]:
-    """Best first, then the others that succeeded, then the rest. Equals keep their order."""
+    """Sort trials: the best, the others that succeeded, then the rest. Ties keep their order."""
 
     def rank(trial: Summary) -> tuple[bool, bool, float]:
         value = trial["metrics"].get(best["metric"]) if best else None
@@ -101,7 +104,7 @@ def _some(ids: list[str]) -> str:
 
 
 def _skipped(pipeline: Summary, step: str, spec: Mapping[str, Any], reason: str) -> Summary:
-    """A skipped step has no run, and so its id names none."""
+    """Make up the summary of a skipped step, which has no run."""
     own: dict[str, Any] = {"id": f"{pipeline['id']}/{step}", "step": step, "reason": reason}
     own |= {"name": spec["name"], "kind": spec["kind"], "outcome": "skipped", "cleanup": "clean"}
     own |= {"active": False, "exit_code": 0, "flow_run": None, "ended_at": pipeline["created_at"]}

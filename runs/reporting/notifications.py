@@ -31,7 +31,7 @@ class Notifier(Listener):
     def __init__(self, ledger: Ledger, run_id: str) -> None:
         self._ledger, self._run_id = ledger, run_id
         self.has_flow = False
-        """A flow gives Prefect the run's events itself."""
+        """Set while a flow holds the run. That emits the Prefect events itself."""
 
     def event(self, name: str, details: dict[str, Any]) -> None:
         event = cast(Event, name.replace("-", "_"))
@@ -49,7 +49,7 @@ class Notifier(Listener):
             run_id=row.id,
             details=details,
             as_event=not self.has_flow,
-            # The group's own ending speaks for a thousand trials.
+            # People are told how the group ends, not how each of its members does.
             to_people=not (row.parent and event in ("failed", "succeeded")),
         )
 
@@ -66,7 +66,10 @@ def notify(
     as_event: bool = True,
     to_people: bool = True,
 ) -> None:
-    """Queue the notification and start sending it, unless this occasion has had one."""
+    """Queue the notification and start sending it, once for each `event` and `occasion`.
+
+    `as_event` sends it to Prefect as an event, and `to_people` to the receivers in `config.yaml`.
+    """
     addresses = _receivers(event) if to_people else []
     if as_event:
         addresses.append(("event", f"ebbtide.{event.replace('_', '-')}"))

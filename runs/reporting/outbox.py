@@ -60,7 +60,7 @@ def post(ledger: Ledger, key: str, messages: Sequence[Message]) -> bool:
 
 
 def waiting(ledger: Ledger) -> dict[str, Message]:
-    """Those of the last day that have not been delivered."""
+    """Return the undelivered messages of the last 24 hours, by key."""
     every = {key: Message(**value) for key, value in ledger.facts(_WAITING).items()}
     return {key: m for key, m in every.items() if time.time() < m.created_at + _STALE_SECONDS}
 

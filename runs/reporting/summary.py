@@ -25,7 +25,7 @@ def summarize(ledger: Ledger, run_id: str) -> Summary:
 def recent(ledger: Ledger, limit: int | None) -> list[Summary]:
     """The newest runs, and however old, any whose environment still exists.
 
-    With a `limit`, a sweep stands for the trials that have ended.
+    With a `limit`, trials that have ended are listed only within their sweep.
     """
     sweeps = sql.select(runs.c.id).where(runs.c.kind.in_(["sweep", "group"]))
     no_trial = runs.c.parent.is_(None) | runs.c.parent.not_in(sweeps)

@@ -15,7 +15,7 @@ _MOST_METRICS_SHOWN = 5
 class TrialTable:
     parameters: list[str]
     metrics: list[str]
-    """The one that decides comes first."""
+    """The metric that `best` ranks by comes first."""
     trials: list[Summary]
     """Best first."""
     best: str | None
@@ -68,7 +68,7 @@ def number(value: float | None) -> str:
 
 
 def ending_line(trial: Summary, spec: Mapping[str, Any]) -> str:
-    """How a trial has ended, with the metric that decides and its cost."""
+    """How a trial has ended, with the metric that `best` ranks by and its cost."""
     metric = (spec.get("best") or {}).get("metric")
     score = f", {metric} {number(trial['metrics'][metric])}" if metric in trial["metrics"] else ""
     reason = f". {trial['reason']}".partition("\n")[0] if trial["outcome"] == "failed" else ""

@@ -60,7 +60,7 @@ def usage_rows(ledger: Ledger, run_ids: Sequence[str]) -> list[UsageRow]:
 def gpu_figures(
     run_facts: Mapping[str, Any], attempts: Sequence[AttemptRow], *, running: bool
 ) -> GpuFigures:
-    """Each is None if no GPU was measured."""
+    """Return a summary's GPU figures. Each is None if no GPU was measured."""
     totals = _node_totals(run_facts)
     if (average := utilization([run_facts])) is None:
         return {"gpu_utilization": None, "gpu_utilization_now": None, "idle_cost_usd": None}
@@ -89,6 +89,7 @@ def utilization(facts_of_runs: Iterable[Mapping[str, Any]]) -> float | None:
 
 
 def _node_totals(run_facts: Mapping[str, Any]) -> dict[tuple[int, ...], Any]:
+    """Return the totals that `usage_facts` stored, by attempt, command and node."""
     ours = (key for key in run_facts if key.startswith(_PREFIX))
     return {tuple(map(int, key.split("/")[1:])): run_facts[key] for key in ours}
 

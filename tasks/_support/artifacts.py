@@ -67,7 +67,7 @@ class TrialsArtifact:
         self._lock = threading.Lock()
 
     def renew(self, *, at_once: bool = False) -> None:
-        """No trial waits for it, since its machine may be billing."""
+        """Rewrite the artifact. Unless `at_once`, that is throttled and runs in a thread."""
         if at_once:
             self._write()
         elif time.monotonic() >= self._due:
@@ -87,7 +87,7 @@ class TrialsArtifact:
 
 
 def _publish(key: str, about: str, markdown: str, replacing: UUID | None = None) -> UUID | None:
-    """Return the artifact's id."""
+    """Store an artifact of the current flow run, and return its id. None if that fails."""
     if not (flow_run_id := flow_run.get_id()):
         return None
     try:

@@ -38,7 +38,7 @@ def cancel_abandoned(ledger: Ledger) -> None:
             and row.phase == Phase.WORKING
             and not has_flow(environment, ledger.db.now())
         ):
-            with contextlib.suppress(Exception):  # its grace ends it all the same
+            with contextlib.suppress(Exception):  # it still ends when its grace runs out
                 flow_run = get_client(sync_client=True).read_flow_run(UUID(row.flow_run))
                 if _is_cancelled(flow_run.state):
                     ledger.ask_cancel(row.id)
@@ -52,8 +52,8 @@ def _is_unwanted(client: SyncPrefectClient, flow_run: FlowRun) -> bool:
     try:
         state = client.read_flow_run(flow_run.id).state
     except ObjectNotFound:
-        # This raises too for a proxy's 404, or a server that has lost its database. Neither is a
-        # person's wish, and so neither stops a job.
+        # This raises too for a proxy's 404, or a server that has lost its database. Neither
+        # means that someone deleted the flow run, so neither stops a job.
         client.read_flow(flow_run.flow_id)
         return True
     return _is_cancelled(state)

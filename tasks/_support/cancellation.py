@@ -24,7 +24,7 @@ def cancelled_run(message: str) -> CancelledRun:
 
 
 def mark_cancelled(flow_run_id: str | None, message: str) -> None:
-    """For a flow that a signal has ended, which Prefect would call a crash."""
+    """Set the flow run to Cancelled after a signal, which Prefect would call a crash."""
     context, state = FlowRunContext.get(), Cancelled(message=message)
     if context and context.flow_run:
         context.flow_run.state = state

@@ -1,4 +1,4 @@
-"""Keeps a run and its flow run in step, from a thread that the run never waits for."""
+"""Synchronizes a run with its flow run, from a thread that the run never waits for."""
 
 import contextlib
 import contextvars
@@ -33,7 +33,7 @@ class Follower:
     def _follow(self, context: FlowRunContext) -> None:
         if self._stopped.wait(_POLL_SECONDS):
             return
-        # A client of its own, which gives up soon. The flow's must not learn of a passing outage.
+        # A client of its own, which gives up soon. A short outage must not reach the flow's client.
         with (
             temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
             get_client({"timeout": 2 * _POLL_SECONDS}, sync_client=True) as client,

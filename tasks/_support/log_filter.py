@@ -11,7 +11,7 @@ from ...spec.errors import SpecError
 from .errors import RunFailedError
 
 REPORTED = (CloudError, JobError, CollectError, PreemptedError, SpecError, CleanupPendingError)
-"""Errors of ebbtide's own tasks that the summary reports, and so `RunFailedError` stands for."""
+"""Errors of ebbtide's own tasks that the summary reports. Flows get `RunFailedError` instead."""
 _EXPLAINED = (*REPORTED, RunFailedError, ParameterTypeError, CancelledRun)
 # How Prefect words the three ways in which a cancel reaches a task.
 _CANCELS = ("an interrupt signal", "a termination signal", "exception: Cancelled:")

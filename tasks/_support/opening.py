@@ -1,4 +1,4 @@
-"""Starts the ledger's run for a flow, or takes up the one that an earlier try left."""
+"""Starts the ledger's run for a flow, or resumes the one that an earlier try left."""
 
 import contextlib
 import time
@@ -31,7 +31,7 @@ def choose_world(simulate: bool) -> World:
 
 
 def spec_name(ledger: Ledger, given: str) -> str:
-    """Take the name of a simulated deployment, as the UI lists it, for that of its spec."""
+    """Return `given`, less the `-sim` that the UI shows in a simulated deployment's name."""
     is_known = ledger.runs((runs.c.name == given) | (runs.c.id == given), limit=1)
     return given if is_known or not ledger.world.simulated else given.removesuffix("-sim")
 
@@ -44,7 +44,7 @@ def open_run(
     resume: str | None = None,
     key: str | None = None,
 ) -> Run:
-    """Take up the run named `resume`, or the one that has this `key`, or else start one."""
+    """Resume the run named `resume`, or the one that has this `key`, or else start one."""
     if run := _handed_over.get():
         _handed_over.set(None)
         return run

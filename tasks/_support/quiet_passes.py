@@ -1,4 +1,4 @@
-"""Keeps the reaper's passes that found nothing to do from filling Prefect's lists."""
+"""Deletes the reaper's old flow runs that had nothing to do, which would fill Prefect's lists."""
 
 import contextlib
 from datetime import UTC, datetime, timedelta

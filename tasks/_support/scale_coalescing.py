@@ -57,7 +57,7 @@ def _target(parameters: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def _demand(parameters: dict[str, Any]) -> Demand | None:
-    """None for parameters that the run had better refuse by itself."""
+    """Return the run's demand. None if it is invalid, so that the run starts and reports that."""
     try:
         demand = Demand(int(parameters["min"]), Duration(parameters["duration"]).seconds)
     except (KeyError, TypeError, ValueError):

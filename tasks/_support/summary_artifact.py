@@ -39,12 +39,12 @@ def publish_summary(ledger: Ledger, run_id: str) -> None:
 
 
 def write_summary(client: SyncPrefectClient, ledger: Ledger, run_id: str) -> None:
-    with _locks[run_id]:  # so that an older account never follows a newer one
+    with _locks[run_id]:  # so that an older summary never overwrites a newer one
         _write(client, ledger, summarize(ledger, run_id))
 
 
 def renew_summaries(ledger: Ledger) -> None:
-    """Renew those that no flow looks after: of kept environments, and of runs that guards ended."""
+    """Rewrite the summaries that no flow updates: of kept runs, and of runs that guards ended."""
     for run_id in ledger.facts(_UNFINISHED):
         if not summarize(ledger, run_id)["active"]:
             publish_summary(ledger, run_id)
@@ -89,7 +89,7 @@ def _markdown(summary: Summary, link: str | None) -> str:
         ("Reason", summary["reason"]),
         ("Cleanup", cleanup_word(summary)),
         ("Kept until", summary["expires_at"]),
-        ("Still standing", "\n".join(summary["standing"])),
+        ("Remaining", "\n".join(summary["standing"])),
         ("Best trial", summary.get("best")),
         *((f"Step {s.get('step')}", f"{s['id']} {s['outcome']}") for s in summary.get("steps", [])),
         ("Results", results_line(summary)),
