@@ -33,7 +33,10 @@ def prune(
     for run_id, what, path in _stored(ledger.world, results):
         if run_id not in old:
             continue
-        size, error = _size(path), None
+        try:
+            size, error = _size(path), None
+        except FileNotFoundError:  # reapers may run side by side, and another is deleting it
+            continue
         try:
             if not dry_run:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()

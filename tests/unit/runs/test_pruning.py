@@ -1,9 +1,11 @@
 """`prune` and `keep_history`."""
 
 import json
+import shutil
 
 import pytest
 
+from ebbtide.runs import pruning
 from ebbtide.runs.ledger.schema import environments
 from ebbtide.runs.lifecycle import finalize
 from ebbtide.runs.reaper import conclude_pass
@@ -56,3 +58,12 @@ def test_the_reaper_applies_keep_history_to_logs_alone(ledger, stored, configure
     configure(keep_history="90d")
     conclude_pass(ledger)
     assert (left(ledger, "runs"), left(ledger, "storage")) == ({young}, {old, young})
+
+
+def test_prune_goes_on_when_another_reaper_has_deleted_a_folder_first(ledger, stored, monkeypatch):
+    stored(31), stored(31)
+    first, second = listed = list(pruning._stored(ledger.world, results=False))
+    shutil.rmtree(first[2])
+    monkeypatch.setattr(pruning, "_stored", lambda *_: listed)
+    assert [each.run for each in pruning.prune(ledger, 86400)] == [second[0]]
+    assert left(ledger, "runs") == set()
