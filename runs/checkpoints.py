@@ -22,7 +22,8 @@ from .ledger import Ledger
 from .ledger.records import RunRow
 from .ledger.schema import runs
 from .ledger.states import Outcome, Phase
-from .lifecycle.secrets import BlockReader, read_secrets
+from .lifecycle.secrets import BlockReader
+from .storage_secrets import storage_secrets
 
 # A running job deletes an old snapshot with each new one, perhaps while that is being read.
 _TRIES = 3
@@ -38,7 +39,7 @@ class Checkpoint(TypedDict):
     names: list[str]
     """What is at the top of the folder."""
     doubt: str | None
-    """Why it may be torn."""
+    """Why it may be inconsistent."""
 
 
 def list_checkpoints(ledger: Ledger, row: RunRow, read_block: BlockReader) -> list[Checkpoint]:
@@ -55,7 +56,7 @@ def list_checkpoints(ledger: Ledger, row: RunRow, read_block: BlockReader) -> li
 def fetch_checkpoint(
     ledger: Ledger, row: RunRow, node: int, folder: Path, read_block: BlockReader
 ) -> Checkpoint:
-    """Write the node's newest sound snapshot into the folder, whose other files stay."""
+    """Write the node's newest undamaged snapshot into the folder, whose other files stay."""
     store = Snapshots(locations.checkpoints_of(_open(ledger, row, read_block), node))
     failure, damaged = None, set[str]()
     for _ in range(_TRIES):
@@ -86,7 +87,7 @@ def no_checkpoint(row: RunRow, node: int = 0) -> str:
 
 
 def may_have_checkpoint(world: World, row: RunRow) -> bool:
-    """Whether the run has a checkpoint. One that saves to a bucket is taken to, unasked."""
+    """Whether the run has a checkpoint. For a bucket it says yes without looking."""
     if not row.spec.get("checkpoints") or row.first_machine_at is None:
         return False
     return is_url(row.spec["storage"] or "") or _has_checkpoint(world, row, {})
@@ -118,8 +119,7 @@ def _open(ledger: Ledger, row: RunRow, read_block: BlockReader) -> locations.Loc
         raise SpecError(f"{row.id} is a {row.kind}. Name a {word}: {', '.join(ids)}.")
     if not row.spec.get("checkpoints"):
         raise SpecError(f"{row.id} saves no checkpoints: its spec names no `checkpoints` folder.")
-    spec = TrainSpec.model_validate(row.spec)
-    secrets = read_secrets(spec, read_block if is_url(spec.storage or "") else None, strict=False)
+    secrets = storage_secrets(TrainSpec.model_validate(row.spec), read_block)
     return _place(ledger.world, row, secrets)
 
 

@@ -74,7 +74,7 @@ class Reaper:
                 self._clean_up(environment)
             except LedgerError as error:
                 self._add(environment.id, "pending", str(error))
-            except Exception as error:  # one broken environment must not shield the others
+            except Exception as error:  # one broken environment must not stop the pass
                 self._add(environment.id, "pending", f"{type(error).__name__}: {error}")
         swept = len(self.entries)
         for cloud, scope in self.ledger.scopes():
@@ -85,7 +85,7 @@ class Reaper:
         for lost in self.ledger.lost_installations():
             self._report_lost(lost)
         if not self.dry_run:
-            with contextlib.suppress(LedgerError):  # what it kept from being done is listed
+            with contextlib.suppress(LedgerError):  # the entries already show what it blocked
                 self.ledger.db.require_writable()
                 self._report_sweep(swept)
                 conclude_pass(self.ledger)
@@ -93,14 +93,12 @@ class Reaper:
         return self
 
     def _report_sweep(self, first: int) -> None:
-        """Notify, once a day, of what is pending from that entry on, which belongs to no run."""
+        """Notify, once a day, of the pending entries from index `first` on. No run reports them."""
         today = self.ledger.db.now() // DAY
         for entry in self.entries[first:]:
             if entry.action == "pending":
-                title, occasion = (
-                    f"{entry.subject} may still be billing",
-                    f"{entry.subject} {today}",
-                )
+                title = f"{entry.subject} may still be billing"
+                occasion = f"{entry.subject} {today}"
                 notify(
                     self.ledger, "cleanup_pending", occasion, entry.why, title=title, as_event=False
                 )
@@ -136,13 +134,14 @@ class Reaper:
                 self._add(environment.id, "ended", f"{found.why}: {run.outcome}, {run.cleanup}")
         else:
             found = read_decision(self.ledger, self.ledger.environment(environment.id))
-            later = f"; due in {found.wait:.0f} s" if found.wait < float("inf") else ""
+            later = f"; due in {found.wait:.0f} s" if found.wait < math.inf else ""
             later = later if found.wait else "; due once its job has ended"
             self._add(environment.id, "left", found.why + later + caveat)
             if not self.dry_run:
                 apply_floor(self.ledger, environment.id)
 
     def sweep(self, inventory: Inventory) -> None:
+        """Delete our resources in this listing that have expired, or that nothing uses."""
         groups: dict[str | None, list[Resource]] = defaultdict(list)
         for found in retrying(self.ledger.world, inventory.resources):
             if found.installation == self.ledger.installation:

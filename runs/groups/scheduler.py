@@ -1,4 +1,4 @@
-"""Starts a group's members, each in a thread, as room and budget allow."""
+"""Starts a group's members, each in a thread, as `max_parallel` and the budget allow."""
 
 import contextlib
 import contextvars
@@ -16,11 +16,10 @@ from ...spec.models.train import TrainSpec
 from .. import guard, start
 from ..ledger import budget, cost
 from ..ledger.budget import Admission
-from ..ledger.database import LedgerError
 from ..ledger.records import GROUP_KINDS, RunRow
 from ..ledger.states import Outcome, Phase
 from ..lifecycle.run import Run
-from ..reporting.warnings import WarningRecorder
+from ..reporting.warnings import record_warnings
 from . import handover, members
 
 _TICK = 1.0
@@ -33,24 +32,24 @@ class LimitReachedError(JobError):
 @dataclass(eq=False)
 class Member:
     key: str
-    """Tells it from the group's other members, also after a resume."""
+    """Identifies the member, also after a resume."""
     spec: Spec
-    """As the group was given it."""
+    """As submitted, without the group's labels and limits."""
     options: start.Options
-    play: Callable[[Run | None], Any]
-    """Takes the open run to its end, and returns the future's result. None is a finished run."""
+    run_to_end: Callable[[Run | None], Any]
+    """Runs it, and returns the future's result. It gets None if the run has already finished."""
     warnings: Sequence[str] = ()
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
     future: Future[Any] = field(default_factory=Future[Any])
 
     @cached_property
-    def wants(self) -> object:
-        return handover.wants(self.spec) if self.options.hands_over else None
+    def machine_needs(self) -> object:
+        return handover.machine_needs(self.spec) if self.options.hands_over else None
 
 
 class Scheduler:
     def __init__(self, run: Run, max_parallel: int | None, resume: Callable[[str], Run]) -> None:
-        """`resume` takes up a member that an earlier try of the group has left."""
+        """`resume` reopens, by its id, a member's run from an earlier try of the group."""
         self._run, self._ledger, self._resume = run, run.ledger, resume
         self._max_parallel = max_parallel or math.inf
         self.groups = [run.row, *run.ledger.ancestors(run.row)]
@@ -62,7 +61,7 @@ class Scheduler:
         self._earlier = {row.key: row for row in run.ledger.children(run.id)}
         """The runs of an earlier try, until their members start."""
         self._least_cost: dict[str, float] = {}
-        """Of the members that have succeeded, by their spec's name."""
+        """The lowest cost of a member that has succeeded, by its spec's name."""
         self._stop: BaseException | None = None
         self._cancelling = False
         self.limit_reached: str | None = None
@@ -79,10 +78,10 @@ class Scheduler:
                 self._waiting.append(member)
                 self._refuse_waiting()
                 return self._changed.notify_all()
-        member.future.set_result(member.play(None))
+        member.future.set_result(member.run_to_end(None))
 
     def wait(self) -> None:
-        """Wait until every member has ended, and end the runs that no member has taken up."""
+        """Wait until every member has ended, and cancel earlier runs that none has resumed."""
         with self._changed:
             while self._waiting or self._running:
                 self._changed.wait(_TICK)
@@ -94,14 +93,14 @@ class Scheduler:
         self._run.pause(0)
 
     def stop(self, why: BaseException) -> None:
-        """Start no more. The futures of the members that wait get that error."""
+        """Start no more members. The futures of those that wait get that error."""
         with self._changed:
             self._stop = self._stop or why
             self._refuse_waiting()
             self._changed.notify_all()
 
     def cancel_members(self) -> None:
-        """Cancel those under way, but not the group itself. Call `stop` first."""
+        """Cancel the running members, but not the group itself. Call `stop` first."""
         self._cancelling = True
         for row in self._ledger.children(self._run.id):
             if row.phase == Phase.WORKING:
@@ -118,17 +117,17 @@ class Scheduler:
             self.stop(error)
 
     def _start_next(self) -> bool:
-        """Start or refuse one member, if it is time to."""
+        """Start or refuse the next member, and say whether it did either."""
         if not self._waiting:
             return False
-        # A run that an earlier try left in flight has its room and its part of the budget.
+        # An unsettled run of an earlier try already counts in `max_parallel`, and has reserved.
         for key, row in self._earlier.items():
             if not _is_settled(row):
                 self._earlier[key] = self._ledger.run(row.id)
-        flying = {key for key, row in self._earlier.items() if not _is_settled(row)}
-        if member := next((each for each in self._waiting if each.key in flying), None):
+        unsettled = {key for key, row in self._earlier.items() if not _is_settled(row)}
+        if member := next((each for each in self._waiting if each.key in unsettled), None):
             return self._launch(member)
-        if len(self._running - self._without_machines) + len(flying) >= self._max_parallel:
+        if len(self._running - self._without_machines) + len(unsettled) >= self._max_parallel:
             return False
         member = self._waiting[0]
         admission = self._admit(member)
@@ -149,7 +148,7 @@ class Scheduler:
             self.limit_reached = "max_duration"
         if self.limit_reached:
             return Admission.SPENT
-        if member.spec.kind in GROUP_KINDS:  # its own members reserve
+        if member.spec.kind in GROUP_KINDS:  # only its members reserve budget
             return Admission.GRANTED
         return budget.admit(
             self._ledger,
@@ -174,10 +173,10 @@ class Scheduler:
             with self._run.activity.task():
                 with contextlib.suppress(start.FinishedError):
                     child = child or (self._resume(earlier.id) if earlier else self._begin(member))
-                result = self._play(member, child)
-                while child and self._goes_on(member, child.row):
+                result = self._run_to_end(member, child)
+                while child and self._should_resume(member, child.row):
                     child = start.resume(self._run.world, child.id)
-                    result = self._play(member, child)
+                    result = self._run_to_end(member, child)
             member.future.set_result(result)
         except BaseException as error:
             member.future.set_exception(error)
@@ -193,70 +192,71 @@ class Scheduler:
                     self._without_machines.discard(member)
                     self._changed.notify_all()
 
-    def _play(self, member: Member, child: Run | None) -> Any:
+    def _run_to_end(self, member: Member, child: Run | None) -> Any:
         if child:
             child.hand_over = partial(self._hand_over, member, child)
             if self._cancelling:  # its run was not yet on record when the others were cancelled
                 self._ledger.ask_cancel(child.id)
-        return member.play(child)
+        return member.run_to_end(child)
 
-    def _goes_on(self, member: Member, row: RunRow) -> bool:
-        """Note how the member has ended, and say whether it is to be resumed.
+    def _should_resume(self, member: Member, row: RunRow) -> bool:
+        """Note how the member has ended, and say whether to resume it.
 
-        That is one whose part of the budget ran out while no worker was there to reserve more.
+        It is resumed if its reservation ran out while no worker was there to raise it.
         """
-        reason, own = row.reason or "", member.spec
-        if own.kind in GROUP_KINDS:  # its own scheduler has dealt with its members
+        if member.spec.kind in GROUP_KINDS:  # its own scheduler has dealt with its members
             return False
         with self._changed:
             self._note_cost(row)
-            if reason.startswith("max_duration") and row.spec["max_duration"] != str(
-                own.max_duration
-            ):
+            if _hit_group_duration(member, row):
                 self.limit_reached = self.limit_reached or "max_duration"
-            # A job that its own limit has stopped has spent all of that, or nearly.
-            if not reason.startswith("max_cost") or self._cost(row) > 0.95 * (
-                own.max_cost or math.inf
-            ):
+            if not self._used_up_reservation(member, row):
                 return False
             if budget.is_nearly_spent(self._ledger, self.groups):
                 self.limit_reached = self.limit_reached or "max_cost"
             is_wanted = _is_settled(row) and not self._stop
             return is_wanted and self._admit(member) is Admission.GRANTED
 
+    def _used_up_reservation(self, member: Member, row: RunRow) -> bool:
+        if not (row.reason or "").startswith("max_cost"):
+            return False
+        # A job that its own `max_cost` has stopped has spent all of that, or nearly.
+        return self._cost(row) <= 0.95 * (member.spec.max_cost or math.inf)
+
     def _spec_of(self, member: Member) -> Spec:
         spec = members.under_groups(member.spec, self.groups)
-        return members.within(spec, members.seconds_left(self._ledger, self.groups))
+        return members.with_time_limit(spec, members.seconds_left(self._ledger, self.groups))
 
     def _begin(self, member: Member, giver: Run | None = None) -> Run:
         world, spec = self._run.world, self._spec_of(member)
         child = start.begin(world, spec, member.options, member.key, self._run.id, giver)
-        for text in member.warnings:
-            with contextlib.suppress(LedgerError):  # the caller must get the run, to release it
-                WarningRecorder(self._ledger, child.id).warn(text)
+        record_warnings(self._ledger, child.id, member.warnings)
         return child
 
     def _hand_over(self, member: Member, giver: Run) -> bool:
-        """Start the first waiting member that can use the giver's machines, on them."""
+        """Hand the giver's machines to the first waiting member that can use them, if any."""
         # Whatever goes wrong here, the machines are then torn down as usual.
         with contextlib.suppress(Exception), self._changed:
             self._note_cost(giver.row)
-            alike = (m for m in self._waiting if m.wants == member.wants)
-            heir = next((m for m in alike if m.key not in self._earlier), None)
-            request = handover.offered(giver) if heir and member.wants else None
-            if not (heir and request) or self._stop or self._ledger.cancel_asked(self._run.id):
+            alike = (m for m in self._waiting if m.machine_needs == member.machine_needs)
+            receiver = next((m for m in alike if m.key not in self._earlier), None)
+            request = handover.offered(giver) if receiver and member.machine_needs else None
+            if not (receiver and request) or self._stop or self._ledger.cancel_asked(self._run.id):
                 return False
-            spec = self._spec_of(heir)
+            spec = self._spec_of(receiver)
             assert isinstance(spec, TrainSpec)
-            if handover.lasts_for(giver, request, spec) and self._admit(heir) is Admission.GRANTED:
+            if (
+                handover.lasts_for(giver, request, spec)
+                and self._admit(receiver) is Admission.GRANTED
+            ):
                 try:
-                    child = heir.context.run(self._begin, heir, giver)
+                    child = receiver.context.run(self._begin, receiver, giver)
                 except Exception:
-                    if row := self._ledger.run_with_key(heir.key):
-                        self._earlier[heir.key] = row
+                    if row := self._ledger.run_with_key(receiver.key):
+                        self._earlier[receiver.key] = row
                     raise
                 self._without_machines.add(member)
-                self._launch(heir, child)
+                self._launch(receiver, child)
         return _is_settled(giver.row)
 
     def _cost(self, row: RunRow) -> float:
@@ -274,3 +274,9 @@ class Scheduler:
 
 def _is_settled(row: RunRow) -> bool:
     return row.phase == Phase.SETTLED
+
+
+def _hit_group_duration(member: Member, row: RunRow) -> bool:
+    """Whether the run was stopped by a `max_duration` that its group had shortened."""
+    is_shortened = row.spec["max_duration"] != str(member.spec.max_duration)
+    return is_shortened and (row.reason or "").startswith("max_duration")

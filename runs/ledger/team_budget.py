@@ -12,7 +12,7 @@ import sqlalchemy as sql
 
 from ...spec.models.team import Budget
 from . import cost
-from .budget import raise_to
+from .budget import ROUNDING, raise_to
 from .database import Read
 from .queries import Ledger, run_owner
 from .records import ChargeRow
@@ -22,7 +22,6 @@ from .states import Phase
 
 WARNING_SHARE = 0.8
 _PARENT = "budgets"
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,10 @@ class Demand:
         return self.hourly * self.stopping_seconds / 3600
 
     def wanted(self, free: float) -> float:
-        """A tenth lets a job go on for long with no worker, and leaves room for many others."""
+        """Return the dollars to reserve: an hour's cost or a tenth of `free`, whichever is more.
+
+        A tenth lets a job go on for long with no worker, and leaves room for many others.
+        """
         return min(self.most + self.margin, max(self.hourly + self.margin, free / 10), free)
 
 
@@ -91,20 +93,20 @@ def balances(
 
 
 def admit(ledger: Ledger, budgets: Sequence[Budget], demand: Demand) -> BudgetBalance | None:
-    """Reserve a first part, or else return the budget that has too little.
+    """Make the job's first reservation, or else return the budget that has too little.
 
     A job needs an hour of its machines, or all that its own limits allow if that is less. The last
     dollars go to a job that is alone in asking for them.
     """
 
     def decide(connection: sql.Connection) -> BudgetBalance | None:
-        spent, found = _read_in_turn(ledger, connection, budgets, demand.run_id)
+        spent, found = _lock_and_read(ledger, connection, budgets, demand.run_id)
         for each in found:
             free = each.free_for(demand.run_id)
             needed = min(demand.most, demand.hourly)
             if free == each.left:
                 needed = min(needed, 2 * demand.margin)
-            if free <= _ROUNDING or free < needed - _ROUNDING:
+            if free <= ROUNDING or free < needed - ROUNDING:
                 return each
         free = min(each.free_for(demand.run_id) for each in found)
         raise_to(ledger, connection, _PARENT, run_owner(demand.run_id), spent + demand.wanted(free))
@@ -114,7 +116,7 @@ def admit(ledger: Ledger, budgets: Sequence[Budget], demand: Demand) -> BudgetBa
 
 
 def top_up(ledger: Ledger, seen: Sequence[BudgetBalance], demand: Demand) -> None:
-    """Reserve more for a job that has used half of its part, as far as any is free."""
+    """Reserve more for a job that has spent half of its reservation, as far as any is free."""
 
     def target(found: Sequence[BudgetBalance]) -> float | None:
         wanted = demand.wanted(min(each.free_for(demand.run_id) for each in found))
@@ -125,7 +127,7 @@ def top_up(ledger: Ledger, seen: Sequence[BudgetBalance], demand: Demand) -> Non
 
     def take(connection: sql.Connection) -> None:
         budgets = [each.budget for each in seen]
-        spent, found = _read_in_turn(ledger, connection, budgets, demand.run_id)
+        spent, found = _lock_and_read(ledger, connection, budgets, demand.run_id)
         if (usd := target(found)) is not None:
             raise_to(ledger, connection, _PARENT, run_owner(demand.run_id), spent + usd)
 
@@ -145,7 +147,7 @@ def _spent_by(read: Read, run_ids: Sequence[str], now: float) -> dict[str, float
     return spent
 
 
-def _read_in_turn(
+def _lock_and_read(
     ledger: Ledger, connection: sql.Connection, budgets: Sequence[Budget], run_id: str
 ) -> tuple[float, list[BudgetBalance]]:
     """Lock the budgets, and return what the run has spent and the balances."""
@@ -153,6 +155,7 @@ def _read_in_turn(
     def read(query: sql.Executable) -> Sequence[sql.Row[Any]]:
         return connection.execute(query).all()
 
+    # Every caller writes this one row, which locks it until the transaction ends.
     connection.execute(ledger.db.fact_update(_PARENT, "last asked by", run_id))
     now = read(sql.select(ledger.db.clock))[0][0]
     return _spent_by(read, [run_id], now)[run_id], balances(ledger, budgets, read, now)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from ..ledger.records import RunRow
+from ..ledger.records import RunRow, member_name
 from .summary_types import Summary
 
 _MOST_LISTED = 20
@@ -17,13 +17,16 @@ def add_members(
     members: list[Summary],
     skipped: Mapping[str, str],
 ) -> None:
-    """`members` are the summaries of `rows`. `skipped` gives the reason for each skipped step."""
+    """Add the members' totals, and their own summaries, to the group's summary.
+
+    `members` are the summaries of `rows`. `skipped` gives the reason for each skipped step.
+    """
     blank = cast(Summary, dict(summary))
     _add_totals(summary, members)
     if group.kind != "pipeline":
         return _add_trials(summary, members, group.spec.get("best"))
     for row, member in zip(rows, members, strict=True):
-        member["step"] = (row.key or "").partition("/")[2]
+        member["step"] = member_name(row)
     _add_steps(summary, members)
     specs = {step["name"]: step["spec"] for step in group.spec["steps"]}
     members = members + [_skipped(blank, name, specs[name], why) for name, why in skipped.items()]
@@ -31,7 +34,7 @@ def add_members(
 
 
 def ranked(trials: Sequence[Summary], best: Mapping[str, str] | None) -> list[Summary]:
-    """Best first, then the others that succeeded, then the rest. Equals keep their order."""
+    """Sort trials: the best, the others that succeeded, then the rest. Ties keep their order."""
 
     def rank(trial: Summary) -> tuple[bool, bool, float]:
         value = trial["metrics"].get(best["metric"]) if best else None
@@ -101,7 +104,7 @@ def _some(ids: list[str]) -> str:
 
 
 def _skipped(pipeline: Summary, step: str, spec: Mapping[str, Any], reason: str) -> Summary:
-    """A skipped step has no run, and so its id names none."""
+    """Make up the summary of a skipped step, which has no run."""
     own: dict[str, Any] = {"id": f"{pipeline['id']}/{step}", "step": step, "reason": reason}
     own |= {"name": spec["name"], "kind": spec["kind"], "outcome": "skipped", "cleanup": "clean"}
     own |= {"active": False, "exit_code": 0, "flow_run": None, "ended_at": pipeline["created_at"]}

@@ -31,10 +31,14 @@ def follow_buttons(run: Run, context: FlowRunContext, client: SyncPrefectClient)
 
 def cancel_abandoned(ledger: Ledger) -> None:
     """Cancel each run whose process is dead, and whose flow run has been cancelled since."""
-    for home in ledger.open_environments():
-        row = ledger.run(home.run_id)
-        if row.flow_run and row.phase == Phase.WORKING and not has_flow(home, ledger.db.now()):
-            with contextlib.suppress(Exception):  # its grace ends it all the same
+    for environment in ledger.open_environments():
+        row = ledger.run(environment.run_id)
+        if (
+            row.flow_run
+            and row.phase == Phase.WORKING
+            and not has_flow(environment, ledger.db.now())
+        ):
+            with contextlib.suppress(Exception):  # it still ends when its grace runs out
                 flow_run = get_client(sync_client=True).read_flow_run(UUID(row.flow_run))
                 if _is_cancelled(flow_run.state):
                     ledger.ask_cancel(row.id)
@@ -48,8 +52,8 @@ def _is_unwanted(client: SyncPrefectClient, flow_run: FlowRun) -> bool:
     try:
         state = client.read_flow_run(flow_run.id).state
     except ObjectNotFound:
-        # This raises too for a proxy's 404, or a server that has lost its database. Neither is a
-        # person's wish, and so neither stops a job.
+        # This raises too for a proxy's 404, or a server that has lost its database. Neither
+        # means that someone deleted the flow run, so neither stops a job.
         client.read_flow(flow_run.flow_id)
         return True
     return _is_cancelled(state)

@@ -1,4 +1,4 @@
-"""Starts the ledger's run for a flow, or takes up the one that an earlier try left."""
+"""Starts the ledger's run for a flow, or resumes the one that an earlier try left."""
 
 import contextlib
 import time
@@ -9,12 +9,11 @@ from dataclasses import replace
 from ...infra.world import World, open_world
 from ...runs import start
 from ...runs.ledger import Ledger, pauses
-from ...runs.ledger.database import LedgerError
 from ...runs.ledger.heartbeat import LEASE_SECONDS
 from ...runs.ledger.lease import LeaseHeldError
 from ...runs.ledger.schema import runs
 from ...runs.lifecycle.run import Run
-from ...runs.reporting.warnings import WarningRecorder
+from ...runs.reporting.warnings import record_warnings
 from ...runs.start import Options
 from ...spec import settings
 from ...spec.models.pipeline import RunSpec
@@ -32,7 +31,7 @@ def choose_world(simulate: bool) -> World:
 
 
 def spec_name(ledger: Ledger, given: str) -> str:
-    """Take the name of a simulated deployment, as the UI lists it, for that of its spec."""
+    """Return `given`, less the `-sim` that the UI shows in a simulated deployment's name."""
     is_known = ledger.runs((runs.c.name == given) | (runs.c.id == given), limit=1)
     return given if is_known or not ledger.world.simulated else given.removesuffix("-sim")
 
@@ -45,7 +44,7 @@ def open_run(
     resume: str | None = None,
     key: str | None = None,
 ) -> Run:
-    """Take up the run named `resume`, or the one that has this `key`, or else start one."""
+    """Resume the run named `resume`, or the one that has this `key`, or else start one."""
     if run := _handed_over.get():
         _handed_over.set(None)
         return run
@@ -60,9 +59,7 @@ def open_run(
     # A rollback's model is in the cluster already, wherever it came from.
     warnings = [] if options.rollback or spec.kind == "group" else check(spec, world.simulated)
     run = start.begin(world, spec, options, key)
-    with contextlib.suppress(LedgerError):  # the caller must get the run, to release it
-        for text in warnings:
-            WarningRecorder(ledger, run.id).warn(text)
+    record_warnings(ledger, run.id, warnings)
     return run
 
 
