@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterator
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -85,6 +86,11 @@ class GcpApi:
         except exceptions.GoogleAuthError as error:
             raise self._logged_out(error) from error
         return str(found.token)
+
+    @property
+    def token_expiry(self) -> datetime | None:
+        """When the last `token` expires, in UTC. None if the credentials do not say."""
+        return self._credentials.expiry
 
     def email(self) -> str:
         """The address of the person or service account that is logged in."""

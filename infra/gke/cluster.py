@@ -10,7 +10,7 @@ from ..kubernetes.api import KubernetesApi
 from ..kubernetes.cluster import Cluster
 from ..step import Scope
 from ..world import World
-from .token import API_VERSION, Tokens
+from .token import API_VERSION
 
 _TOKEN_MODULE = "ebbtide.infra.gke.token"
 
@@ -49,14 +49,14 @@ class GkeCluster(Cluster):
         from kubernetes import client, config
 
         configuration: Any = client.Configuration()
-        tokens = Tokens(world)
+        google = GcpApi(world)
         kubeconfig = self._reachable(world)._kubeconfig({"token": "unset"})
         config.load_kube_config_from_dict(kubeconfig, None, configuration, False)
 
         def renew(_: object) -> None:
             # The key's name differs between releases of the client.
             for key in configuration.api_key:
-                configuration.api_key[key] = f"Bearer {tokens.fresh()[0]}"
+                configuration.api_key[key] = f"Bearer {google.token()}"
 
         configuration.refresh_api_key_hook = renew
         return KubernetesApi(configuration, namespace)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,8 @@ from ebbtide.infra.gcp.doctor import Project
 from ebbtide.infra.gcp.errors import RULES
 from ebbtide.infra.gcp.fleet import GcpFleet
 from ebbtide.infra.gcp.steps import DisksOutputs, InstancesOutputs, InstancesStep
+from ebbtide.infra.gke import token
+from ebbtide.infra.gke.cluster import GkeCluster
 from ebbtide.infra.step import AppliedStep, Change
 from ebbtide.infra.worlds import RealWorld
 from ebbtide.spec import settings
@@ -198,3 +201,31 @@ def test_after_a_login_has_ended_the_next_call_reads_the_credentials_again(monke
         api.token()
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", "new")
     assert api.token() == "new"
+
+
+def test_a_connection_to_a_gke_cluster_picks_up_a_new_login(monkeypatch):
+    def expired(*_):
+        raise RefreshError("Reauthentication is needed.")
+
+    monkeypatch.setenv("GOOGLE_CREDENTIALS", json.dumps(LOGIN))
+    monkeypatch.setattr(Credentials, "refresh", expired)
+    monkeypatch.setattr(GkeCluster, "refreshed", lambda self, _: self)
+    cluster = GkeCluster(project="lab", location="us-east4", name="ebb-a-2", endpoint="127.0.0.1")
+    api = cluster.connect(RealWorld(), "default")
+    with pytest.raises(errors.AuthError, match="application-default login"):
+        api.exec_request("pod", "job", ["true"], terminal=False)
+    monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", "new")
+    request = api.exec_request("pod", "job", ["true"], terminal=False)
+    assert request.headers == {"authorization": "Bearer new"}
+
+
+def test_the_credential_plugin_prints_the_token_and_its_expiry(monkeypatch, capsys):
+    def renew(credentials, _):
+        credentials.token, credentials.expiry = "fresh", datetime(2100, 1, 2, 3, 4, 5)
+
+    monkeypatch.setenv("GOOGLE_CREDENTIALS", json.dumps(LOGIN))
+    monkeypatch.setattr(Credentials, "refresh", renew)
+    monkeypatch.setattr("sys.argv", ["token", "real"])
+    token.main()
+    status = json.loads(capsys.readouterr().out)["status"]
+    assert status == {"token": "fresh", "expirationTimestamp": "2100-01-02T03:04:05Z"}
