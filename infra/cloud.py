@@ -1,8 +1,9 @@
 """What a cloud's folder offers to the rest of the product."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import ClassVar, Generic
 
 from ..spec.catalog import Offer, offers
@@ -23,14 +24,29 @@ class CheckResult:
     ok: bool
     detail: str
     cure: str = ""
+    """The fix to suggest if the check has failed."""
     advisory: bool = False
     """A run can succeed without it, so its failure is only a warning."""
 
     @classmethod
     def failure(cls, subject: str, error: Exception) -> "CheckResult":
-        """An error's first line is its cause, and the rest its cure."""
-        detail, _, cure = str(error).partition("\n")
-        return cls(subject, False, detail, cure)
+        """A failed check. The error's first line is its cause, and the rest its fix."""
+        detail, _, fix = str(error).partition("\n")
+        return cls(subject, False, detail, fix)
+
+    @classmethod
+    def of_call(cls, subject: str, success: str, call: Callable[[], object]) -> "CheckResult":
+        """A check that passes, with `success` as its detail, unless the call raises."""
+        try:
+            call()
+        except CloudError as error:
+            return cls.failure(subject, error)
+        return cls(subject, True, success)
+
+
+def utc_minute(seconds: float) -> str:
+    """A time in epoch seconds, as `plan` shows a deadline."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def no_deadline_warning(reason: str) -> str:

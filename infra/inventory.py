@@ -1,13 +1,17 @@
 """The cloud's own listing, which is the only proof that nothing is left."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
+
+from .errors import TransientError
+from .local.polling import poll_until
 
 INSTALLATION_LABEL = "ebbtide-installation"
 ENVIRONMENT_LABEL = "ebbtide-env"
 EXPIRY_LABEL = "ebbtide-expires"
+NAME_PREFIX = "ebb-"
 
 Key = tuple[str, str]
 """A resource's Pulumi type and its name."""
@@ -15,6 +19,8 @@ Key = tuple[str, str]
 
 @dataclass(frozen=True)
 class Resource:
+    """One thing that a cloud lists."""
+
     type: str
     """The Pulumi type, such as `gcp:compute/instance:Instance`."""
     name: str
@@ -72,3 +78,16 @@ def ownership(installation: str, environment: str, expires_at: float | None) -> 
     if expires_at is not None:
         labels[EXPIRY_LABEL] = str(int(expires_at))
     return labels
+
+
+def is_ours(name: str, labels: Mapping[str, str]) -> bool:
+    """Whether any ebbtide installation made the resource."""
+    return name.startswith(NAME_PREFIX) or INSTALLATION_LABEL in labels
+
+
+def confirm_deleted(
+    resource: Resource, is_gone: Callable[[], bool], *, every: float, timeout: float
+) -> None:
+    """Wait until `is_gone` finds that the cloud no longer lists the resource, or raise."""
+    if not poll_until(is_gone, every=every, timeout=timeout):
+        raise TransientError(f"{resource} is still listed after its delete.")

@@ -4,9 +4,7 @@ from databricks.sdk import WorkspaceClient
 from databricks.sdk.service.compute import ClusterSource, InstancePoolState, ListClustersFilterBy
 from databricks.sdk.service.jobs import RunType
 
-from ..errors import TransientError
-from ..inventory import INSTALLATION_LABEL, Resource
-from ..local.polling import poll_until
+from ..inventory import NAME_PREFIX, Resource, confirm_deleted, is_ours
 from .api import translated, unless_missing
 from .steps import STEP_TAG
 
@@ -29,7 +27,7 @@ class DatabricksInventory:
         with translated():
             pools = self._pools()
             found = [*self._job_runs(pools), *self._clusters(pools), *pools, *self._scopes()]
-        return [r for r in found if INSTALLATION_LABEL in r.labels or r.name.startswith("ebb-")]
+        return [r for r in found if is_ours(r.name, r.labels)]
 
     def delete(self, resource: Resource) -> None:
         with unless_missing():
@@ -42,12 +40,12 @@ class DatabricksInventory:
                 self._client.instance_pools.delete(resource.id)
             elif resource.type == SECRET_SCOPE:
                 self._client.secrets.delete_scope(resource.id)
-        if not poll_until(
+        confirm_deleted(
+            resource,
             lambda: all((r.type, r.id) != (resource.type, resource.id) for r in self.resources()),
             every=self._poll,
             timeout=_DELETE_TIMEOUT,
-        ):
-            raise TransientError(f"{resource} is still listed after its delete.")
+        )
 
     def _pools(self) -> list[Resource]:
         return [
@@ -79,7 +77,7 @@ class DatabricksInventory:
             )
             for cluster in self._client.clusters.list(filter_by=only, page_size=100)
             # Someone else's cluster on our pool takes our tags too, but is not ours to delete.
-            if (cluster.cluster_name or "").startswith("ebb-")
+            if (cluster.cluster_name or "").startswith(NAME_PREFIX)
         ]
 
     def _job_runs(self, pools: list[Resource]) -> list[Resource]:

@@ -1,14 +1,12 @@
 """Google Cloud: network, then identity and kept disks where needed, then machines."""
 
-from datetime import UTC, datetime
 from functools import cached_property
 
 from ...spec.catalog import Offer
 from ...spec.models.gcp import GcpResources
 from ...spec.models.train import TrainSpec
-from ..cloud import CheckResult, MachineCloud
+from ..cloud import CheckResult, MachineCloud, utc_minute
 from ..errors import InvalidError
-from ..fleet import Fleet
 from ..inventory import Inventory
 from ..power import Power
 from ..request import LaunchRequest, Workload
@@ -50,7 +48,7 @@ class Gcp(MachineCloud[GcpResources]):
             )
             builder.apply(placed.step.model_copy(update={"ssh_from": sources}))
 
-    def fleet(self, request: LaunchRequest, builder: Builder) -> Fleet:
+    def fleet(self, request: LaunchRequest, builder: Builder) -> GcpFleet:
         placed = builder.find(InstancesStep)
         if placed is None:
             raise InvalidError(f"{request.environment} has no machines.")
@@ -61,9 +59,7 @@ class Gcp(MachineCloud[GcpResources]):
         return None
 
     def power(self, request: LaunchRequest, builder: Builder) -> Power:
-        fleet, placed = self.fleet(request, builder), builder.find(InstancesStep)
-        assert placed and isinstance(fleet, GcpFleet)
-        return GcpPower(self.api, placed, fleet)
+        return GcpPower(self.api, self.fleet(request, builder))
 
     def inventory(self, scope: Scope) -> Inventory:
         kind = AccountInventory if scope.get("service") == "iam" else ComputeInventory
@@ -75,8 +71,7 @@ class Gcp(MachineCloud[GcpResources]):
             action = "stops" if request.kept else "deletes"
             lines = [f"GCP {action} the machines {seconds / 3600:.1f} h after each start."]
         elif at := not request.kept and stages.delete_at(request):
-            when = datetime.fromtimestamp(at, UTC)
-            lines = [f"GCP deletes the machines at {when:%Y-%m-%d %H:%M} UTC at the latest."]
+            lines = [f"GCP deletes the machines at {utc_minute(at)} at the latest."]
         else:
             lines = []
         network = resources.network

@@ -24,11 +24,7 @@ _DISABLED = re.compile(r"SERVICE_DISABLED|accessNotConfigured")
 
 
 def check_login(api: GcpApi) -> CheckResult:
-    try:
-        api.log_in()
-    except CloudError as error:
-        return CheckResult.failure("gcp credentials", error)
-    return CheckResult("gcp credentials", True, "found")
+    return CheckResult.of_call("gcp credentials", "found", api.log_in)
 
 
 def diagnose(api: GcpApi, resources: GcpResources, spec: TrainSpec) -> Iterator[CheckResult]:
@@ -44,38 +40,19 @@ def diagnose(api: GcpApi, resources: GcpResources, spec: TrainSpec) -> Iterator[
     makes_account = bool(reads or writes or pulls) and not resources.service_account
     if makes_account and pulls:
         grant = partial(repository_to_grant, api, spec)
-        yield project.check("gcp image", "can be pulled by a machine", grant)
+        yield CheckResult.of_call("gcp image", "can be pulled by a machine", grant)
     if makes_account:
         yield project.check_api("iam", AccountInventory(api, project.id).resources)
         grants = partial(stages.buckets_to_grant, api, reads, writes)
-        yield project.check("gcp buckets", "can be granted to a machine", grants)
-    policies, network = Policies(api, project.id), resources.network
-    os_login = policies.requires_os_login()
-    if os_login:
+        yield CheckResult.of_call("gcp buckets", "can be granted to a machine", grants)
+    policies = Policies(api, project.id)
+    if os_login := policies.requires_os_login():
         yield project.check_api("oslogin", OsLogin(api, project.id, "").profile)
-    shared_vpc = "projects/" in (network.subnet or "").replace(f"projects/{project.id}/", "")
-    needed = {
-        roles.INSTANCES: True,
-        roles.NETWORKS: not network.subnet,
-        roles.FIREWALLS: not shared_vpc,
-        roles.ACT_AS: makes_account or resources.service_account,
-        roles.ACCOUNTS: makes_account,
-        roles.TUNNELS: network.uses_iap,
-        roles.OS_LOGIN: os_login,
-    }
-    yield from project.check_roles([role for role, applies in needed.items() if applies])
+    yield from project.check_roles(_needed_roles(resources, makes_account, os_login))
     yield from _check_policies(policies, resources, makes_account)
     for offer in offers(resources):
-        yield from project.check_place(offer, resources.reservation, network.subnet)
-        demand = Demand(
-            offer,
-            spec.num_nodes,
-            resources.disk_size,
-            public=not network.is_private,
-            own_network=not (network.subnet or _has_shared_network(api, project.id)),
-            flex_start=resources.flex_start,
-            short_lived=not is_kept(spec) and spec.max_duration.seconds < LONGEST_FLEX_START,
-        )
+        yield from project.check_place(offer, resources.reservation, resources.network.subnet)
+        demand = _demand(api, resources, spec, offer)
         yield from project.check_quotas(demand, reserved=bool(resources.reservation))
 
 
@@ -85,13 +62,6 @@ class Project:
     def __init__(self, api: GcpApi, id: str) -> None:
         self._api = api
         self.id = id
-
-    def check(self, subject: str, success: str, ask: Callable[[], object]) -> CheckResult:
-        try:
-            ask()
-        except CloudError as error:
-            return CheckResult.failure(subject, error)
-        return CheckResult(subject, True, success)
 
     def check_access(self) -> CheckResult:
         subject = f"gcp credentials for {self.id}"
@@ -186,6 +156,34 @@ class Project:
 
 def _api_name(service: str) -> str:
     return f"gcp {service}.googleapis.com"
+
+
+def _needed_roles(resources: GcpResources, makes_account: bool, os_login: bool) -> list[Role]:
+    network = resources.network
+    shared_vpc = "projects/" in (network.subnet or "").replace(f"projects/{resources.project}/", "")
+    needed = {
+        roles.INSTANCES: True,
+        roles.NETWORKS: not network.subnet,
+        roles.FIREWALLS: not shared_vpc,
+        roles.ACT_AS: makes_account or resources.service_account,
+        roles.ACCOUNTS: makes_account,
+        roles.TUNNELS: network.uses_iap,
+        roles.OS_LOGIN: os_login,
+    }
+    return [role for role, applies in needed.items() if applies]
+
+
+def _demand(api: GcpApi, resources: GcpResources, spec: TrainSpec, offer: Offer) -> Demand:
+    network = resources.network
+    return Demand(
+        offer,
+        spec.num_nodes,
+        resources.disk_size,
+        public=not network.is_private,
+        own_network=not (network.subnet or _has_shared_network(api, resources.project)),
+        flex_start=resources.flex_start,
+        short_lived=not is_kept(spec) and spec.max_duration.seconds < LONGEST_FLEX_START,
+    )
 
 
 def _check_policies(

@@ -37,7 +37,8 @@ class GcpFleet:
         self._uses_iap = uses_iap
         self._os_login = OsLogin(api, step.project, step.public_key) if step.os_login else None
         self._names: list[str] = placed.outputs.names
-        self._zone = f"compute/v1/projects/{placed.step.project}/zones/{placed.step.zone}"
+        self._zone = f"compute/v1/projects/{step.project}/zones/{step.zone}"
+        self.paths = [self._path(name) for name in self._names]
 
     @property
     def capabilities(self) -> Capabilities:
@@ -103,7 +104,7 @@ class GcpFleet:
         return open_tunnel(self._api, self._step.project, self._step.zone, node.name)
 
     def host_keys(self, node: Node) -> list[str]:
-        path = f"{self._zone}/instances/{node.name}/getGuestAttributes"
+        path = f"{self._path(node.name)}/getGuestAttributes"
         found = self._api.get(path, queryPath="hostkeys/") or {}
         items = found.get("queryValue", {}).get("items", [])
         return [f"{item['key']} {item['value']}" for item in items if item["key"] in _KEY_TYPES]
@@ -119,10 +120,8 @@ class GcpFleet:
             if running and not restart and not self._stops_before(instance, until):
                 continue
             if running:
-                self._api.operate(
-                    "POST", f"{self._zone}/instances/{name}/stop?discardLocalSsd=true"
-                )
-            self._api.operate("POST", f"{self._zone}/instances/{name}/start")
+                self._api.operate("POST", f"{self._path(name)}/stop?discardLocalSsd=true")
+            self._api.operate("POST", f"{self._path(name)}/start")
 
     def _after_stopping(self, name: str, pause: Pause) -> Json:
         """Waits for a shutdown that is under way, during which a start would be refused."""
@@ -139,11 +138,14 @@ class GcpFleet:
         return bool(stop_after and until and _started(instance) + stop_after < until)
 
     def _instance(self, name: str) -> Json | None:
-        return self._api.get(f"{self._zone}/instances/{name}")
+        return self._api.get(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return f"{self._zone}/instances/{name}"
 
     def _taken_at(self, node: Node, instance: Json | None) -> float | None:
         """When the cloud took the machine. Only the operation tells that from a deadline."""
-        link = f"https://www.googleapis.com/{self._zone}/instances/{node.name}"
+        link = f"https://www.googleapis.com/{self._path(node.name)}"
         pages = self._api.pages(f"{self._zone}/operations", filter=f'targetLink="{link}"')
         times = (
             _seconds(operation["insertTime"])

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from ..errors import TransientError
-from ..inventory import INSTALLATION_LABEL, Resource
-from ..local.polling import poll_until
+from ..inventory import Resource, confirm_deleted, is_ours
 from .api import GcpApi, Json, relative
 
 _NAT = "gcp:compute/routerNat:RouterNat"
 _ACCOUNT = "gcp:serviceaccount/account:Account"
-_FORGETTING_TIMEOUT = 180
+_DELETE_TIMEOUT = 180
 # In an order in which they can be deleted.
 _COLLECTIONS = {
     "aggregated/forwardingRules": "gcp:compute/forwardingRule:ForwardingRule",
@@ -89,12 +88,12 @@ class AccountInventory:
     def delete(self, resource: Resource) -> None:
         self._api.call("DELETE", f"iam/v1/{resource.id}")
         # IAM is only eventually consistent, and goes on listing a deleted account.
-        if not poll_until(
+        confirm_deleted(
+            resource,
             lambda: all(account.id != resource.id for account in self.resources()),
             every=self._api.poll,
-            timeout=_FORGETTING_TIMEOUT,
-        ):
-            raise TransientError(f"{resource} is still listed after its delete.")
+            timeout=_DELETE_TIMEOUT,
+        )
 
 
 def as_description(labels: Mapping[str, str]) -> str:
@@ -108,10 +107,6 @@ def labels_of(item: Json) -> dict[str, str]:
     except ValueError:
         described = {}
     return item.get("labels") or (described if isinstance(described, dict) else {})
-
-
-def is_ours(name: str, labels: Mapping[str, str]) -> bool:
-    return name.startswith("ebb-") or INSTALLATION_LABEL in labels
 
 
 def _resources(kind: str, item: Json) -> Iterator[Resource]:

@@ -4,10 +4,9 @@ from datetime import datetime
 
 from ..local.polling import poll_until
 from ..power import MachineBilling
-from ..step import AppliedStep, Pause
+from ..step import Pause
 from .api import GcpApi, Json
 from .fleet import GcpFleet
-from .steps import InstancesStep
 
 _OFF = ("TERMINATED", "STOPPED")
 _STOP_TIMEOUT = 600
@@ -17,16 +16,14 @@ class GcpPower:
     self_stop_command = ("sudo", "-n", "poweroff")
     self_stop_check = None
 
-    def __init__(self, api: GcpApi, placed: AppliedStep[InstancesStep], fleet: GcpFleet) -> None:
+    def __init__(self, api: GcpApi, fleet: GcpFleet) -> None:
         self._api, self._fleet = api, fleet
-        zone = f"compute/v1/projects/{placed.step.project}/zones/{placed.step.zone}"
-        self._paths = [f"{zone}/instances/{name}" for name in placed.outputs.names]
 
     def billing(self) -> list[MachineBilling]:
-        return [_billing(self._api.get(path)) for path in self._paths]
+        return [_billing(self._api.get(path)) for path in self._fleet.paths]
 
     def stop(self, pause: Pause) -> None:
-        for path in self._paths:
+        for path in self._fleet.paths:
             # One that is starting or stopping would refuse the call.
             poll_until(
                 lambda path=path: self._status(path) in ("RUNNING", *_OFF),

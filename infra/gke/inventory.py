@@ -3,8 +3,8 @@
 from ..errors import NoAnswerError, TransientError, classify
 from ..gcp.api import GcpApi
 from ..gcp.errors import RULES
-from ..gcp.inventory import ComputeInventory, is_ours, labels_of
-from ..inventory import Resource
+from ..gcp.inventory import ComputeInventory, labels_of
+from ..inventory import NAME_PREFIX, Resource, is_ours
 from ..local.polling import poll_until
 from ..world import World
 from .storage import Storage
@@ -30,7 +30,7 @@ class GkeInventory:
 
     def delete(self, resource: Resource) -> None:
         if resource.type in (_CLUSTER, _POOL):
-            self._operate("DELETE", resource)
+            self._delete_from_gke(resource)
         elif resource.type == _BUCKET:
             storage = Storage(self._world)
             for stored in storage.files(f"gs://{resource.name}").values():
@@ -61,15 +61,16 @@ class GkeInventory:
         return found
 
     def _buckets(self) -> list[Resource]:
-        pages = self._api.pages("storage/v1/b", project=self._project, prefix="ebb-")
+        pages = self._api.pages("storage/v1/b", project=self._project, prefix=NAME_PREFIX)
         return [
             Resource(_BUCKET, item["name"], item["name"], item["location"].lower(), labels_of(item))
             for page in pages
             for item in page.get("items", [])
         ]
 
-    def _operate(self, method: str, resource: Resource) -> None:
-        operation = self._api.call(method, f"container/v1/{resource.id}")
+    def _delete_from_gke(self, resource: Resource) -> None:
+        """Delete a cluster or a node pool, and wait for the operation."""
+        operation = self._api.call("DELETE", f"container/v1/{resource.id}")
         folder = f"container/v1/projects/{self._project}/locations/{resource.location}/operations"
 
         def done() -> bool:

@@ -7,8 +7,8 @@ keep their network from being deleted.
 from collections.abc import Callable
 
 from ..gcp.api import Json, relative
-from ..gcp.inventory import ComputeInventory, is_ours, labels_of
-from ..inventory import Resource
+from ..gcp.inventory import ComputeInventory, labels_of
+from ..inventory import Resource, is_ours
 
 Labels = dict[str, str]
 

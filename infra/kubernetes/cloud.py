@@ -1,10 +1,8 @@
 """What all clusters share, and the cluster that a user already has."""
 
-from datetime import UTC, datetime
-
 from ...spec.models.kubernetes import KubernetesResources
 from ...spec.models.serve import ServeSpec
-from ..cloud import CheckResult, MachineCloud
+from ..cloud import CheckResult, MachineCloud, utc_minute
 from ..errors import InvalidError
 from ..inventory import Inventory
 from ..request import EntryT, LaunchRequest, Workload
@@ -57,7 +55,7 @@ class ClusterCloud(MachineCloud[EntryT]):
             ]
         if (at := job_config.ends_at(self.world, request)) is None:
             return []
-        when = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+        when = utc_minute(at)
         queued = ", plus its time in the queue" if job_config.pod_resources(request).queue else ""
         return [f"The cluster ends the Job at {when} at the latest{queued}, and then removes it."]
 

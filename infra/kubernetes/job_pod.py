@@ -1,13 +1,13 @@
 """The pod of a training Job. Unless its user is root, it meets the restricted security standard."""
 
 import hashlib
-import math
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from .gpu_labels import affinity_for
+from .quantities import GPU, mebibytes, millicores
 
 CONTAINER = "job"
 USER = "ebbtide"
@@ -86,7 +86,7 @@ def login_secret(job: str) -> str:
 
 def template(job: str, shape: PodShape, birth: Birth) -> dict[str, Any]:
     secrets = filter(None, [shape.pull_secret, shape.logs_in and login_secret(job)])
-    gpu_taint = [{"key": "nvidia.com/gpu", "operator": "Exists"}] if shape.gpus else []
+    gpu_taint = [{"key": GPU, "operator": "Exists"}] if shape.gpus else []
     optional = {
         "serviceAccountName": shape.account,
         "imagePullSecrets": [{"name": name} for name in secrets],
@@ -145,14 +145,14 @@ def _container(shape: PodShape, birth: Birth) -> dict[str, Any]:
 
 
 def _resources(shape: PodShape) -> dict[str, Any]:
-    sizes = {"cpu": f"{round(shape.cpus * 1000)}m"} if shape.cpus else {}
-    sizes |= {"memory": _mebibytes(shape.memory)} if shape.memory else {}
-    gpus = {"nvidia.com/gpu": str(shape.gpus)} if shape.gpus else {}
+    sizes = {"cpu": millicores(shape.cpus)} if shape.cpus else {}
+    sizes |= {"memory": mebibytes(shape.memory)} if shape.memory else {}
+    gpus = {GPU: str(shape.gpus)} if shape.gpus else {}
     return {"requests": sizes | gpus, "limits": gpus if shape.has_own_node else sizes | gpus}
 
 
 def _volumes(shape: PodShape) -> list[dict[str, Any]]:
-    limit = {"sizeLimit": _mebibytes(shape.shm_size)} if shape.shm_size else {}
+    limit = {"sizeLimit": mebibytes(shape.shm_size)} if shape.shm_size else {}
     # One volume for each claim, since the kubelet hangs on a pod that lists a claim twice.
     written = {claim.name for claim in shape.claims if claim.writable}
     claims = {
@@ -178,7 +178,3 @@ def _affinity(job: str, shape: PodShape) -> dict[str, Any]:
 
 def _volume_of(claim: Claim) -> str:
     return f"claim-{hashlib.sha256(claim.name.encode()).hexdigest()[:12]}"
-
-
-def _mebibytes(gigabytes: float) -> str:
-    return f"{math.ceil(gigabytes * 1024)}Mi"

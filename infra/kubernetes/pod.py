@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from .quantities import GPU, mebibytes, millicores
 from .revision import Model, Revision
 
 GRPC_PORT, REST_PORT = 8500, 8501
@@ -50,7 +51,7 @@ def template(revision: Revision, account: str, labels: dict[str, str]) -> dict[s
     if revision.model.parts:
         spec["initContainers"] = [_unpacker(revision)]
     if revision.gpus:
-        spec["tolerations"] = [{"key": "nvidia.com/gpu", "operator": "Exists"}]
+        spec["tolerations"] = [{"key": GPU, "operator": "Exists"}]
     return {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}
 
 
@@ -117,10 +118,10 @@ def _unpacker(revision: Revision) -> dict[str, Any]:
 
 def _resources(revision: Revision, gpus: int) -> dict[str, Any]:
     """No CPU limit: throttling would only add latency, and the HPA works from the request."""
-    memory = {"memory": f"{math.ceil(revision.memory * 1024)}Mi"}
+    memory = {"memory": mebibytes(revision.memory)}
     return {
-        "requests": {"cpu": f"{round(revision.cpus * 1000)}m", **memory},
-        "limits": {**memory, **({"nvidia.com/gpu": str(gpus)} if gpus else {})},
+        "requests": {"cpu": millicores(revision.cpus), **memory},
+        "limits": {**memory, **({GPU: str(gpus)} if gpus else {})},
     }
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -168,20 +169,14 @@ class DeploymentStep(_OwnedStep):
     def before_destroy(self, name: str, world: World) -> None:
         """Pulumi would return with the pods still there, each sitting out its grace period."""
         api = self.place.connect(world)
-
-        def pods_left() -> list[str]:
-            pods = api.metadata(POD, selector(self.place.pods(self.track)))
-            for pod in pods:
-                api.delete(POD, pod["name"], grace=1)
-            return [f"pod {pod['name']}" for pod in pods]
-
+        delete_pods = partial(_delete_pods, api, self.place.pods(self.track))
         # First, since a grace period that the Deployment's deletion has begun cannot be cut short.
-        pods_left()
+        delete_pods()
         deployment = api.get(DEPLOYMENT, self.place.deployment(self.track))
         if deployment and self.place.holds(deployment["metadata"]):
             api.delete(DEPLOYMENT, deployment["metadata"]["name"])
         # A pod on a node that is gone lingers for minutes, serves nothing and bills nothing.
-        wait_until_gone(pods_left, 60, insist=False)
+        wait_until_gone(delete_pods, 60, insist=False)
 
 
 class JobOutputs(Outputs):
@@ -239,19 +234,13 @@ class JobStep(_ClusterStep[JobOutputs]):
     def before_destroy(self, name: str, world: World) -> None:
         """The results are saved by now, so no pod needs its grace period."""
         api = self.place.connect(world)
-
-        def pods_left(grace: int = 1) -> list[str]:
-            pods = api.metadata(POD, selector({JOB_LABEL: name}))
-            for pod in pods:
-                api.delete(POD, pod["name"], grace)
-            return [f"pod {pod['name']}" for pod in pods]
-
+        delete_pods = partial(_delete_pods, api, {JOB_LABEL: name})
         # First, since a grace period that the Job's deletion has begun cannot be cut short.
-        pods_left()
+        delete_pods()
         api.delete(JOB, name)
-        wait_until_gone(pods_left, 30, insist=False)
+        wait_until_gone(delete_pods, 30, insist=False)
         # No kubelet confirms the end of a pod whose node is gone.
-        pods_left(grace=0)
+        delete_pods(grace=0)
 
 
 def wait_until_gone(left: Callable[[], list[str]], seconds: float, *, insist: bool = True) -> None:
@@ -259,3 +248,11 @@ def wait_until_gone(left: Callable[[], list[str]], seconds: float, *, insist: bo
     if not poll_until(lambda: not left(), every=1, timeout=seconds) and insist:
         names = left()
         raise TransientError(f"Still there {seconds:.0f} s after the delete: {', '.join(names)}.")
+
+
+def _delete_pods(api: KubernetesApi, labels: dict[str, str], grace: int = 1) -> list[str]:
+    """Delete the pods that have these labels, and name those that were still there."""
+    pods = api.metadata(POD, selector(labels))
+    for pod in pods:
+        api.delete(POD, pod["name"], grace)
+    return [f"pod {pod['name']}" for pod in pods]

@@ -1,14 +1,13 @@
 """Oracle Cloud, as the rest of the product sees it."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from functools import partial
 
 from ...spec.catalog import Offer
 from ...spec.catalog.oci import DEFAULT_REGION
 from ...spec.models.oci import OciResources
 from ...spec.models.train import TrainSpec
-from ..cloud import CheckResult, MachineCloud
+from ..cloud import CheckResult, MachineCloud, utc_minute
 from ..errors import CapacityError
 from ..fleet import Fleet
 from ..inventory import Inventory
@@ -128,7 +127,7 @@ class Oci(MachineCloud[OciResources]):
             "OCI publishes no SSH host keys, so each machine's key is pinned on first contact.",
         ]
         if deadline := stages.deadline(request):
-            when = f"{datetime.fromtimestamp(deadline, UTC):%Y-%m-%d %H:%M} UTC"
+            when = utc_minute(deadline)
             notes.append(
                 f"The machines terminate themselves at {when} at the latest, if a policy lets "
                 "them. `ebbtide doctor` looks for it."

@@ -24,11 +24,11 @@ _SESSION_SECONDS = 3600
 def check_credentials(world: World, region: str, profile: str | None) -> CheckResult:
     from . import credentials
 
-    try:
-        credentials.find(region, profile, world.access("oci").token)
-    except CloudError as error:
-        return CheckResult.failure("OCI credentials", error)
-    return CheckResult("OCI credentials", True, "found")
+    return CheckResult.of_call(
+        "OCI credentials",
+        "found",
+        lambda: credentials.find(region, profile, world.access("oci").token),
+    )
 
 
 def check_session(seconds: float) -> Iterator[CheckResult]:

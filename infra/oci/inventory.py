@@ -4,13 +4,13 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from ..errors import CloudError, TransientError
-from ..inventory import INSTALLATION_LABEL, Key, Resource
+from ..errors import CloudError
+from ..inventory import INSTALLATION_LABEL, NAME_PREFIX, Key, Resource, confirm_deleted
 from ..local.polling import poll_until
 from .api import OciApi, Service
 
 # A pool calls its members inst-XXXXX-POOL.
-_OUR_NAME = re.compile(r"(inst-\w+-)?ebb-")
+_OUR_NAME = re.compile(rf"(inst-\w+-)?{NAME_PREFIX}")
 _DELETE_TIMEOUT = 1800
 _LISTING_LAG_POLLS = 2
 
@@ -88,8 +88,7 @@ class OciInventory:
                 return gone()
             return not item
 
-        if not poll_until(gone, every=self._api.world.poll, timeout=_DELETE_TIMEOUT):
-            raise TransientError(f"{resource} is still listed after its delete.")
+        confirm_deleted(resource, gone, every=self._api.world.poll, timeout=_DELETE_TIMEOUT)
 
     def _ask(self, kind: _Kind, id: str) -> None:
         try:
