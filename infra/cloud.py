@@ -1,4 +1,4 @@
-"""What a cloud's folder offers to the rest of the product."""
+"""The interface that each cloud's folder implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -57,7 +57,10 @@ def no_deadline_warning(reason: str) -> str:
 
 
 class Cloud(ABC, Generic[EntryT]):
-    """Every failure is a `CloudError`. Importing a cloud's module imports no SDK."""
+    """One cloud, as the rest of the product sees it.
+
+    Every failure is a `CloudError`. Importing a cloud's module imports no SDK.
+    """
 
     rules: ClassVar[Sequence[Rule]]
     """The first rule that matches an error's text decides its remedy."""
@@ -104,10 +107,10 @@ class Cloud(ABC, Generic[EntryT]):
         """Each cloud and scope in which a run on this entry may leave something that bills."""
 
     def allow_ssh_from_worker(self, request: LaunchRequest, builder: Builder) -> None:
-        """Open the firewall of what stands to this worker. Creates nothing."""
+        """Open the existing firewall to this worker. Creates nothing."""
 
     def floor_range(self, request: LaunchRequest) -> tuple[int, int] | None:
-        """The spec's own minimum and maximum, or None if nothing autoscales."""
+        """The autoscaler's minimum and maximum in the spec, or None if nothing autoscales."""
         return None
 
     def set_floor(self, request: LaunchRequest, builder: Builder) -> None:
@@ -115,11 +118,11 @@ class Cloud(ABC, Generic[EntryT]):
         raise NotImplementedError
 
     def count_machines(self, request: LaunchRequest, builder: Builder) -> int | None:
-        """How many bill at the offer's price now. None where only a run changes that."""
+        """How many machines bill at the offer's price now. None if only a run changes that."""
         return None
 
     def most_machines(self, request: LaunchRequest) -> int:
-        """How many can bill at the offer's price at once, for the worst case in `plan`."""
+        """How many machines can bill at the offer's price at once, for `plan`'s worst case."""
         bounds = self.floor_range(request)
         return bounds[1] if bounds else request.num_nodes
 

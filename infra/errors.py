@@ -10,7 +10,7 @@ FailureScope = Literal["zone", "region", "entry", "account"]
 
 
 class CloudError(Exception):
-    """Holds the cloud's own words. Unless a subclass says otherwise, the run stops."""
+    """A failure, in the cloud's own words. Unless a subclass says otherwise, the run stops."""
 
     def __init__(self, message: str, reach: FailureScope = "zone") -> None:
         super().__init__(message)
@@ -41,7 +41,7 @@ class PartialCapacityError(CapacityError):
 
 
 class QuotaError(CloudError):
-    """The account may have no more within `reach`."""
+    """The account's quota allows no more machines within `reach`."""
 
 
 class LateRefusalError(CloudError):
@@ -62,12 +62,15 @@ class InvalidError(CloudError):
 
 @dataclass(frozen=True)
 class Rule:
-    """`<NAME>` in the phrase stands for any text, and `{NAME}` repeats it in the cure."""
+    """Maps a phrase in a cloud's message to an error, and to advice for the user.
+
+    `<NAME>` in the phrase matches any text, and `{NAME}` repeats that text in the fix.
+    """
 
     phrase: str
     error: type[CloudError]
     reach: FailureScope = "zone"
-    cure: str = ""
+    fix: str = ""
 
     def match(self, text: str) -> re.Match[str] | None:
         parts = re.split(r"<(\w+)>", self.phrase)
@@ -99,6 +102,6 @@ def classify(text: str, rules: Iterable[Rule]) -> CloudError:
     """The error for the first rule whose phrase occurs in `text`."""
     for rule in (*rules, *_COMMON_RULES):
         if found := rule.match(text):
-            cure = rule.cure.format(**found.groupdict())
-            return rule.error(f"{text}\n{cure}" if cure else text, rule.reach)
+            fix = rule.fix.format(**found.groupdict())
+            return rule.error(f"{text}\n{fix}" if fix else text, rule.reach)
     return CloudError(text)

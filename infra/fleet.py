@@ -10,6 +10,8 @@ from typing import Protocol, runtime_checkable
 
 @dataclass(frozen=True)
 class Node:
+    """One machine or pod of a job."""
+
     id: str
     """Stable for the machine's life, and never used for another machine."""
     name: str
@@ -77,7 +79,7 @@ class Capabilities:
 
 
 class Fleet(Protocol):
-    """Every failure is a `CloudError`."""
+    """The nodes of one attempt. Every failure is a `CloudError`."""
 
     @property
     def elastic(self) -> bool:
@@ -91,7 +93,9 @@ class Fleet(Protocol):
         """The machines that run and have an address."""
         ...
 
-    def fate(self, node: Node) -> NodeState: ...
+    def fate(self, node: Node) -> NodeState:
+        """Whether the node still runs, or else how it ended."""
+        ...
 
 
 class SshFleet(Fleet, Protocol):

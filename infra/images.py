@@ -33,7 +33,7 @@ class RegistryError(Exception):
 
 
 def look_up(image: Image, login: Login | None = None) -> Answer:
-    """Downloads nothing, and does not count against Docker Hub's limit on pulls."""
+    """Ask for the image's manifest, by a HEAD, which Docker Hub does not count as a pull."""
     host = "registry-1.docker.io" if image.registry == DOCKER_HUB else image.registry
     path = f"{host}/v2/{image.repository}/manifests/{image.version}"
     is_local = _is_loopback(f"//{host}")

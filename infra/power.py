@@ -19,7 +19,7 @@ class MachineBilling:
 
 
 class Power(Protocol):
-    """The power of one environment's machines. Every failure is a `CloudError`."""
+    """Stops and starts one environment's machines. Every failure is a `CloudError`."""
 
     @property
     def self_stop_command(self) -> Sequence[str]:
@@ -53,7 +53,7 @@ class Stoppable(Protocol):
         ...
 
     def power(self, request: LaunchRequest, builder: Builder) -> Power:
-        """Called only for a kept request that has no `stop_refusal`."""
+        """What stops and starts the machines of a kept request that has no `stop_refusal`."""
         ...
 
 
@@ -65,7 +65,7 @@ def stop_refusal(cloud: Cloud[Any], request: LaunchRequest) -> str | None:
 
 
 def power_of(cloud: Cloud[Any], request: LaunchRequest, builder: Builder) -> Power | None:
-    """The power of the request's machines, if they are kept and can be stopped."""
+    """What stops and starts the request's machines, if they are kept and can be stopped."""
     if request.kept and isinstance(cloud, Stoppable) and not cloud.stop_refusal(request):
         return cloud.power(request, builder)
     return None

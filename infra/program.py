@@ -37,7 +37,7 @@ class ProgramOutputs(Outputs):
 
 
 class ProgramStep(Step[ProgramOutputs]):
-    """The function is not stored. The stack is destroyed from its state alone."""
+    """The user's stack. The function is not stored, so a destroy uses the state alone."""
 
     kind = "user.program"
     outputs = ProgramOutputs

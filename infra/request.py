@@ -61,7 +61,7 @@ class LaunchRequest(BaseModel):
     seed_storage: str | None = None
     """The storage of the run given as `--from`, which the machines must be able to read."""
     floor: int = 0
-    """The highest live demand of `scale`, to which an autoscaler's minimum is raised."""
+    """The highest minimum that `scale` now asks for. An autoscaler's minimum is raised to it."""
 
     @property
     def resources(self) -> Resources:

@@ -27,7 +27,10 @@ class MissingError(InvalidError):
 
 
 def connect(world: World, profile: str | None, host: str | None = None) -> WorkspaceClient:
-    """`host` is where earlier steps were made: any other workspace would list them as gone."""
+    """Return the profile's client, and raise if it does not lead to `host`.
+
+    `host` is where earlier steps were made. Any other workspace would list them as gone.
+    """
     access = world.access("databricks")
     with _connecting:
         if (access, profile) not in _clients:
@@ -43,7 +46,7 @@ def connect(world: World, profile: str | None, host: str | None = None) -> Works
 
 @contextlib.contextmanager
 def translated() -> Iterator[None]:
-    """Listings are lazy, so read them inside the block."""
+    """Turn the SDK's errors into `CloudError`s. Listings are lazy: read them inside the block."""
     try:
         yield
     except DatabricksError as error:
@@ -108,7 +111,7 @@ def _open(access: Access, profile: str | None) -> WorkspaceClient:
 
 
 def _refuse_overridden(profile: str) -> None:
-    """The SDK and the provider both let DATABRICKS_HOST win over a profile, without a word."""
+    """Raise if DATABRICKS_HOST overrides the profile, as the SDK and provider silently allow."""
     given = os.environ.get("DATABRICKS_HOST")
     profiles = configparser.ConfigParser(interpolation=None)
     with contextlib.suppress(configparser.Error):  # the SDK reports it
@@ -127,7 +130,7 @@ def _hostname(host: str) -> str:
 
 
 class _Unproxied(requests.adapters.HTTPAdapter):  # pyright: ignore[reportAttributeAccessIssue]
-    """An endpoint of the world's own is on loopback, where no proxy can reach."""
+    """Skips the web proxy, which cannot reach the simulator on loopback."""
 
     def send(self, request: Any, **options: Any) -> Any:  # pyright: ignore
         return super().send(request, **{**options, "proxies": {}})

@@ -45,21 +45,21 @@ class Databricks(Cloud[DatabricksResources]):
     def count_machines(self, request: LaunchRequest, builder: Builder) -> int | None:
         if builder.find(JobClusterStep):  # asked only between runs, when there is no cluster
             return request.resources_as(DatabricksResources).pool.min_idle
-        if not (placed := builder.find(ClusterStep)):
+        if not (applied := builder.find(ClusterStep)):
             return None
         workers = stages.live_cluster(
-            self.world, placed.step.workspace, placed.outputs.cluster_id
+            self.world, applied.step.workspace, applied.outputs.cluster_id
         ).workers()
         return request.resources_as(DatabricksResources).pool.min_idle + (
             0 if workers is None else workers + 1
         )
 
     def set_floor(self, request: LaunchRequest, builder: Builder) -> None:
-        placed: AppliedStep[ClusterStep] | None = builder.find(ClusterStep)
-        if placed is None:
+        applied: AppliedStep[ClusterStep] | None = builder.find(ClusterStep)
+        if applied is None:
             return  # `provision` applies the floor once there is a cluster
-        step = placed.step
-        cluster = stages.live_cluster(self.world, step.workspace, placed.outputs.cluster_id)
+        step = applied.step
+        cluster = stages.live_cluster(self.world, step.workspace, applied.outputs.cluster_id)
         builder.perform(
             "resize the cluster",
             lambda pause: cluster.resize(

@@ -32,7 +32,7 @@ class LiveCluster:
         return len(details.executors or []) if details.state in _UP else None
 
     def start_if_ended(self, pause: Pause) -> None:
-        """A kept cluster ends itself when idle."""
+        """Start the cluster if it has terminated, as a kept one does when idle."""
         while (state := self.details().state) is State.TERMINATING:
             pause(self._poll)
         if state is State.TERMINATED:
@@ -58,7 +58,7 @@ class LiveCluster:
             )
 
     def resize(self, minimum: int, maximum: int, pause: Pause) -> None:
-        """An edit would restart the cluster, and end the job."""
+        """Set the autoscaling range by a resize. An edit would restart it, and end the job."""
         wanted = AutoScale(min_workers=minimum, max_workers=maximum)
 
         def settled() -> bool:

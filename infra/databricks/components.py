@@ -48,7 +48,7 @@ class PoolComponent(_Component):
 
 
 def _platform_arguments(step: PoolStep, spot: bool) -> dict[str, Any]:
-    """Availability is always given, since a pool on AWS defaults to spot."""
+    """The pool's arguments that differ by cloud. Availability is explicit: AWS assumes spot."""
     arguments: dict[str, Any] = {}
     disk_type = None
     match step.platform:

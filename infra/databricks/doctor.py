@@ -28,8 +28,8 @@ def _diagnose_entry(
     def node_type() -> str:
         node = lookups.find_node(client, entry)
         if not node.listed:
-            cure = f"Try {', '.join(node.nearest) or 'a type of the cloud that it is on'}."
-            raise InvalidError(f"The workspace does not list {node.type}.\n{cure}")
+            fix = f"Try {', '.join(node.nearest) or 'a type of the cloud that it is on'}."
+            raise InvalidError(f"The workspace does not list {node.type}.\n{fix}")
         lookups.check_runtime(client, runtime := lookups.choose_runtime(entry, node))
         return f"{node.type} with {runtime}; Databricks does not show its cloud's quota"
 

@@ -14,16 +14,16 @@ from ..errors import (
 SIGN_IN = "Set DATABRICKS_HOST and a credential such as DATABRICKS_TOKEN, or name a profile."
 
 
-def _each(error: type[CloudError], *phrases: str, cure: str = "") -> tuple[Rule, ...]:
+def _each(error: type[CloudError], *phrases: str, fix: str = "") -> tuple[Rule, ...]:
     # An entry is one node type in one workspace, so no refusal says anything about another entry.
-    return tuple(Rule(phrase, error, "entry", cure) for phrase in phrases)
+    return tuple(Rule(phrase, error, "entry", fix) for phrase in phrases)
 
 
 RULES = (
     *_each(
         InvalidError,
         "does not have any associated worker environments",
-        cure="This workspace is serverless only, and has no pools or clusters. Use a classic one.",
+        fix="This workspace is serverless only, and has no pools or clusters. Use a classic one.",
     ),
     *_each(
         CapacityError,
@@ -41,7 +41,7 @@ RULES = (
     *_each(
         QuotaError,
         "INSTANCE_POOL_MAX_CAPACITY",
-        cure="This is the pool's own limit. Raise pool.max_capacity.",
+        fix="This is the pool's own limit. Raise pool.max_capacity.",
     ),
     *_each(
         QuotaError,
@@ -51,7 +51,7 @@ RULES = (
         "AWS_RESOURCE_QUOTA_EXCEEDED",
         "AWS_MAX_SPOT_INSTANCE_COUNT_EXCEEDED_FAILURE",
         "VcpuLimitExceeded",
-        cure="Raise this quota in the cloud account behind the workspace.",
+        fix="Raise this quota in the cloud account behind the workspace.",
     ),
     *_each(
         QuotaError,
@@ -59,7 +59,7 @@ RULES = (
         "GCP_IP_SPACE_EXHAUSTED",
         "SUBNET_EXHAUSTED_FAILURE",
         "IP_EXHAUSTION_FAILURE",
-        cure="The workspace's subnet has run out of addresses. Use fewer or larger nodes.",
+        fix="The workspace's subnet has run out of addresses. Use fewer or larger nodes.",
     ),
     *_each(
         AuthError,
@@ -69,7 +69,7 @@ RULES = (
         "Credential was not sent",
         "UNAUTHENTICATED",
         "invalid_client",
-        cure=SIGN_IN,
+        fix=SIGN_IN,
     ),
     *_each(
         AuthError,
@@ -77,13 +77,13 @@ RULES = (
         "not authorized to",
         "does not have <WHAT> on ",
         "does not have permission",
-        cure="docs/clouds/databricks.md lists the permissions that a run needs.",
+        fix="docs/clouds/databricks.md lists the permissions that a run needs.",
     ),
     *_each(
         InvalidError,
         "Catalog '<NAME>' does not exist",
         "Schema '<NAME>' does not exist",
-        cure="ebbtide creates only the volume. Create {NAME}, or set resources.volume.",
+        fix="ebbtide creates only the volume. Create {NAME}, or set resources.volume.",
     ),
     # Another run made it first, or our own answer was lost. The next try finds it there.
     *_each(ConflictError, "Volume '<NAME>' already exists"),

@@ -81,7 +81,7 @@ class DatabricksInventory:
         ]
 
     def _job_runs(self, pools: list[Resource]) -> list[Resource]:
-        """A job cluster outlives its pool, and ends only with its run."""
+        """The active runs on our job clusters. Such a cluster outlives its pool."""
         pool_tags = {pool.id: pool.labels for pool in pools}
         runs = self._client.jobs.list_runs(
             active_only=True, expand_tasks=True, run_type=RunType.SUBMIT_RUN

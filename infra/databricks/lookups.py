@@ -23,7 +23,7 @@ class NodeType:
 
 
 def find_node(client: WorkspaceClient, entry: DatabricksResources) -> NodeType:
-    """A type that is not listed is still tried: the pool's create has the last word."""
+    """Look up the node type. An unlisted one is still tried, since the pool may accept it."""
     with translated():
         listed = client.clusters.list_node_types().node_types or []
     types = {node.node_type_id.lower(): node for node in listed}
@@ -41,7 +41,7 @@ def find_node(client: WorkspaceClient, entry: DatabricksResources) -> NodeType:
 
 
 def choose_runtime(entry: DatabricksResources, node: NodeType) -> str:
-    """The catalog guesses GPUs from a type's name. The workspace knows."""
+    """The runtime for the node, by the workspace's count of GPUs and not the catalog's guess."""
     runtime = entry.runtime or default_runtime(node.gpu)
     if node.gpu and "gpu" not in runtime:
         raise InvalidError(
@@ -94,9 +94,8 @@ def _check_volume(client: WorkspaceClient, wanted: Volume) -> bool:
         with translated():
             client.schemas.get(wanted.name.rpartition(".")[0])
         return False
-    if wanted.location and (found.storage_location or "").rstrip("/") != wanted.location.rstrip(
-        "/"
-    ):
+    location = (found.storage_location or "").rstrip("/")
+    if wanted.location and location != wanted.location.rstrip("/"):
         raise InvalidError(
             f"resources.volume: {wanted.name} exists at {found.storage_location}, not at "
             f"{wanted.location}. Remove the location, or name another volume."

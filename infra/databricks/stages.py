@@ -113,9 +113,9 @@ def create_secret_scope(context: Context, checked: CheckedWorkspace) -> str | No
 def start_cluster(context: Context, created: CreatedCluster) -> None:
     if context.builder.find(JobClusterStep):
         return  # Databricks starts it when it is given the job
-    if not (placed := context.builder.find(ClusterStep)):
+    if not (applied := context.builder.find(ClusterStep)):
         raise InvalidError("There is no cluster to start. Call create_cluster first.")
-    step = placed.step
+    step = applied.step
     cluster = live_cluster(context.world, step.workspace, created.cluster_id)
 
     def start(pause: Pause) -> None:
@@ -146,7 +146,7 @@ def live_cluster(world: World, workspace: Workspace, cluster_id: str) -> "LiveCl
 
 
 def platform_of(node_type: str) -> Platform:
-    """Each cloud spells its types its own way, where a host name may be the customer's own."""
+    """Tell the workspace's cloud from a node type's spelling. Its host name may be custom."""
     if node_type.lower().startswith("standard_"):
         return "azure"
     return "aws" if "." in node_type else "gcp"

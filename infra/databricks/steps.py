@@ -57,7 +57,7 @@ class PoolOutputs(Outputs):
 
 
 class PoolStep(_InWorkspace[PoolOutputs]):
-    """With spot workers there is a second pool, on demand, for the driver."""
+    """An instance pool. With spot workers there is a second, on demand, for the driver."""
 
     kind = "databricks.pool"
     outputs = PoolOutputs
@@ -100,14 +100,17 @@ class ClusterOutputs(Outputs):
 
 
 class ClusterDefinition(_InWorkspace[OutputsT]):
-    """It has no labels: it takes the pool's, and Databricks refuses a tag that is on both."""
+    """What an all-purpose cluster and a job cluster share.
+
+    It has no labels: it takes the pool's, and Databricks refuses a tag that is on both.
+    """
 
     pool_id: str
     driver_pool_id: str
     runtime: str
     user: str
     min_workers: int
-    """The spec's own. A floor above it is set by a resize, outside Pulumi."""
+    """The spec's minimum. `scale` raises it by a resize, outside Pulumi."""
     max_workers: int
     spark_conf: dict[str, str]
     policy: str | None
@@ -198,7 +201,7 @@ class VolumeOutputs(Outputs):
 
 
 class VolumeStep(_InWorkspace[VolumeOutputs]):
-    """Destroying it removes the staging folders and leaves the volume."""
+    """The user's volume. A destroy removes our staging folders and leaves the volume."""
 
     kind = "databricks.volume"
     outputs = VolumeOutputs
@@ -238,7 +241,7 @@ class SecretScopeOutputs(Outputs):
 
 
 class SecretScopeStep(_InWorkspace[SecretScopeOutputs]):
-    """Made empty. The runner puts the values in, so that Pulumi's state never holds one."""
+    """An empty secret scope. The runner fills it, so that Pulumi's state holds no secret."""
 
     kind = "databricks.secret_scope"
     outputs = SecretScopeOutputs

@@ -14,7 +14,7 @@ def find_volume(client: WorkspaceClient, name: str) -> VolumeInfo | None:
 
 
 def remove_staging(client: WorkspaceClient, folder: str, notebooks: str) -> None:
-    """Safe to repeat, and fine if nothing was ever staged."""
+    """Delete our folders in the volume and the workspace, if they exist. Safe to repeat."""
     try:
         with unless_missing():
             next(client.files.list_directory_contents(folder), None)
@@ -29,7 +29,7 @@ def remove_staging(client: WorkspaceClient, folder: str, notebooks: str) -> None
 
 
 def remove_folder(client: WorkspaceClient, folder: str) -> None:
-    """The Files API deletes only empty folders."""
+    """Delete a folder file by file, since the Files API deletes only empty ones."""
     with unless_missing():
         for entry in list(client.files.list_directory_contents(folder)):
             path = f"{folder}/{entry.name}"

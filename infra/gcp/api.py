@@ -30,7 +30,7 @@ warnings.filterwarnings("ignore", "Your application has authenticated using end 
 
 
 class GcpApi:
-    """Paths start with the service and its version, as in `compute/v1/projects/P`."""
+    """Calls Google's APIs by paths that start with a service, as in `compute/v1/projects/P`."""
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -132,7 +132,7 @@ class GcpApi:
             raise auth_failure(error) from error
 
     def _logged_out(self, error: Exception) -> CloudError:
-        """Forgets the credentials, so that a new login heals a run that is under way."""
+        """Forgets the credentials, so that a run that is under way picks up a new login."""
         vars(self).pop("session", None)
         return auth_failure(error)
 
@@ -154,7 +154,7 @@ class GcpApi:
         return answer.ok
 
     def pages(self, path: str, **query: Any) -> Iterator[Json]:
-        """A listing that is not found is no empty listing, and raises."""
+        """Each page of a listing. A 404 raises, since it does not show that nothing is there."""
         token = None
         while True:
             page = self.get(path, **query, pageToken=token)
@@ -165,7 +165,7 @@ class GcpApi:
                 return
 
     def operate(self, method: str, path: str) -> None:
-        """Call a method of Compute Engine and wait for its operation. A 404 is no fault."""
+        """Call a method of Compute Engine and wait for its operation. A 404 is a success."""
         operation = self.call(method, path)
 
         def done() -> bool:
@@ -224,7 +224,10 @@ def credentials(token: str | None) -> "Credentials":
 
 
 def _quota_project() -> str | None:
-    """Never the one that gcloud wrote into the login: our APIs may be off in that project."""
+    """The project that API calls count against, if a variable names one.
+
+    It is never the one that gcloud wrote into the login: our APIs may be off in that project.
+    """
     overridden = os.environ.get("USER_PROJECT_OVERRIDE", "").lower() in ("1", "t", "true")
     billed = os.environ.get("GOOGLE_BILLING_PROJECT") if overridden else None
     return billed or os.environ.get("GOOGLE_CLOUD_QUOTA_PROJECT")
@@ -249,7 +252,7 @@ def auth_failure(error: Exception) -> CloudError:
 
 
 def _describe(status: int, body: str) -> str:
-    """In the provider's form, so that one table of phrases serves both."""
+    """An error's text in the form that Pulumi's provider uses, so that `RULES` matches both."""
     try:
         error = json.loads(body)["error"]
         details = [*error.get("errors", []), *error.get("details", [])]

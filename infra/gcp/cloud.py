@@ -42,18 +42,18 @@ class Gcp(MachineCloud[GcpResources]):
         return [("gcp", {"project": resources.project})]
 
     def allow_ssh_from_worker(self, request: LaunchRequest, builder: Builder) -> None:
-        if placed := builder.find(NetworkStep):
+        if applied := builder.find(NetworkStep):
             sources = stages.firewall_sources(
                 request.resources_as(GcpResources).network, self.world
             )
-            builder.apply(placed.step.model_copy(update={"ssh_from": sources}))
+            builder.apply(applied.step.model_copy(update={"ssh_from": sources}))
 
     def fleet(self, request: LaunchRequest, builder: Builder) -> GcpFleet:
-        placed = builder.find(InstancesStep)
-        if placed is None:
+        applied = builder.find(InstancesStep)
+        if applied is None:
             raise InvalidError(f"{request.environment} has no machines.")
         uses_iap = request.resources_as(GcpResources).network.uses_iap
-        return GcpFleet(self.api, placed, uses_iap=uses_iap)
+        return GcpFleet(self.api, applied, uses_iap=uses_iap)
 
     def stop_refusal(self, request: LaunchRequest) -> str | None:
         return None

@@ -57,7 +57,7 @@ def diagnose(api: GcpApi, resources: GcpResources, spec: TrainSpec) -> Iterator[
 
 
 class Project:
-    """The checks that machines and GKE share."""
+    """The checks of a project that machines and GKE share."""
 
     def __init__(self, api: GcpApi, id: str) -> None:
         self._api = api
@@ -83,7 +83,7 @@ class Project:
             yield CheckResult("gcp login", False, warning, fix, advisory=True)
 
     def check_api(self, service: str, ask: Callable[[], object]) -> CheckResult:
-        """`ask` makes the calls that a run would, which tests the API and the roles at once."""
+        """Check an API and its roles at once. `ask` makes the calls that a run would."""
         try:
             ask()
         except CloudError as error:

@@ -27,7 +27,7 @@ RULES = (
     Rule(
         "Permission denied on 'locations/<PLACE>'",
         CapacityError,
-        cure="{PLACE} does not exist, or is closed to this project.",
+        fix="{PLACE} does not exist, or is closed to this project.",
     ),
     Rule("acceleratorTypes/<TYPE>' was not found", CapacityError),
     Rule("Machine type with name <TYPE> does not exist in zone", CapacityError),
@@ -51,7 +51,7 @@ RULES = (
     Rule(
         "NodePool <POOL> was created in the error state",
         CapacityError,
-        cure="Most likely it lacks capacity or quota: see `gcloud container operations list`.",
+        fix="Most likely it lacks capacity or quota: see `gcloud container operations list`.",
     ),
     # A rate limit, although it comes as a 403 that speaks of quota.
     Rule("Quota exceeded for quota metric <METRIC> per minute", TransientError),
@@ -85,9 +85,9 @@ RULES = (
     Rule("disk type cannot be used by", InvalidError),
     Rule("Cannot destroy cluster because deletion_protection is set to true", InvalidError),
     # The provider looks up a short name itself, and hands a path to the API unchecked.
-    Rule("Could not find image or family", InvalidError, cure=_IMAGE),
-    Rule("/global/images/<IMAGE>' was not found", InvalidError, cure=_IMAGE),
-    Rule("referenced image resource cannot be found", InvalidError, cure=_IMAGE),
+    Rule("Could not find image or family", InvalidError, fix=_IMAGE),
+    Rule("/global/images/<IMAGE>' was not found", InvalidError, fix=_IMAGE),
+    Rule("referenced image resource cannot be found", InvalidError, fix=_IMAGE),
     Rule(
         "constraints/gcp.resourceLocations",
         CapacityError,
@@ -97,11 +97,11 @@ RULES = (
     Rule(
         "constraints/compute.vmExternalIpAccess",
         InvalidError,
-        cure="An organisation policy forbids public addresses. Set network.via: iap.",
+        fix="An organisation policy forbids public addresses. Set network.via: iap.",
     ),
-    Rule("constraints/compute.requireShieldedVm", InvalidError, cure="Set secure_boot: true."),
-    Rule("Operation denied by org policy", InvalidError, cure=_CONSTRAINT),
-    Rule("Constraint constraints/<NAME> violated", InvalidError, cure=_CONSTRAINT),
+    Rule("constraints/compute.requireShieldedVm", InvalidError, fix="Set secure_boot: true."),
+    Rule("Operation denied by org policy", InvalidError, fix=_CONSTRAINT),
+    Rule("Constraint constraints/<NAME> violated", InvalidError, fix=_CONSTRAINT),
     Rule("Identity Pool does not exist", TransientError),
     Rule("is already being used by", ConflictError),
     # Our names are unique, so this is a create of our own that the provider sent twice.
@@ -114,7 +114,7 @@ RULES = (
     Rule("Error 504", NoAnswerError),
     Rule("Error 50", TransientError),
     Rule("Internal error. Please try again", TransientError),
-    Rule("Error 412", InvalidError, cure=_CONSTRAINT),
+    Rule("Error 412", InvalidError, fix=_CONSTRAINT),
     Rule("Error 400", InvalidError),
     Rule("Error 404", InvalidError),
 )

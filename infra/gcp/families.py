@@ -26,7 +26,7 @@ def has_local_ssd(machine: str) -> bool:
 
 
 def has_gpus(offer: Offer) -> bool:
-    """Also for a type that the catalog does not know."""
+    """Whether the machine has GPUs, also if the catalog does not know its type."""
     return offer.gpu_count > 0 or offer.machine.startswith(_BUILT_IN_GPUS)
 
 

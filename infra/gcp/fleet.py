@@ -30,13 +30,13 @@ class GcpFleet:
     elastic = False
 
     def __init__(
-        self, api: GcpApi, placed: AppliedStep[InstancesStep], *, uses_iap: bool = False
+        self, api: GcpApi, applied: AppliedStep[InstancesStep], *, uses_iap: bool = False
     ) -> None:
         self._api = api
-        self._step = step = placed.step
+        self._step = step = applied.step
         self._uses_iap = uses_iap
         self._os_login = OsLogin(api, step.project, step.public_key) if step.os_login else None
-        self._names: list[str] = placed.outputs.names
+        self._names: list[str] = applied.outputs.names
         self._zone = f"compute/v1/projects/{step.project}/zones/{step.zone}"
         self.paths = [self._path(name) for name in self._names]
 
@@ -81,7 +81,7 @@ class GcpFleet:
             return NodeState.RUNNING
         leaving = instance is not None and instance["status"] in _LEAVING
         if taken_at := self._taken_at(node, instance):
-            # Until its power is cut it may be uploading a last snapshot, and must be left to.
+            # Until its power is cut it may be uploading a last snapshot, so it is left alone.
             power_cut = taken_at + self._step.preemption_notice + _SHUTDOWN_SECONDS
             return NodeState.RUNNING if leaving and time.time() < power_cut else NodeState.PREEMPTED
         if instance is None:
@@ -110,6 +110,7 @@ class GcpFleet:
         return [f"{item['key']} {item['value']}" for item in items if item["key"] in _KEY_TYPES]
 
     def missing(self) -> bool:
+        """Whether any of the machines has been deleted."""
         return any(self._instance(name) is None for name in self._names)
 
     def wake(self, pause: Pause = time.sleep, *, until: float | None, restart: bool) -> None:
@@ -144,7 +145,7 @@ class GcpFleet:
         return f"{self._zone}/instances/{name}"
 
     def _taken_at(self, node: Node, instance: Json | None) -> float | None:
-        """When the cloud took the machine. Only the operation tells that from a deadline."""
+        """When the machine was preempted or lost. Only operations tell that from a deadline."""
         link = f"https://www.googleapis.com/{self._path(node.name)}"
         pages = self._api.pages(f"{self._zone}/operations", filter=f'targetLink="{link}"')
         times = (

@@ -15,8 +15,8 @@ from .api import GcpApi
 
 _RELAY = "wss://tunnel.cloudproxy.app"
 _CONNECTED, _DATA, _ACK = 1, 4, 7
-_MOST_DATA = 16384
-_ACK_EVERY = 2 * _MOST_DATA
+_MAX_FRAME_DATA = 16384
+_ACK_EVERY = 2 * _MAX_FRAME_DATA
 _NOT_AUTHORIZED = 4033
 _FIX = "Tunnelling takes roles/iap.tunnelResourceAccessor in the project."
 
@@ -51,7 +51,9 @@ def open_tunnel(api: GcpApi, project: str, zone: str, instance: str) -> socket.s
             raise OSError(f"Identity-Aware Proxy: {error}") from error
         ours, theirs = socket.socketpair()
         closing.enter_context(ours)
-        threading.Thread(target=_carry, args=(relay, ours, closing.pop_all()), daemon=True).start()
+        threading.Thread(
+            target=_forward, args=(relay, ours, closing.pop_all()), daemon=True
+        ).start()
     return theirs
 
 
@@ -62,16 +64,16 @@ def _is_denial(error: WebSocketException) -> bool:
     return closed is not None and closed.code == _NOT_AUTHORIZED
 
 
-def _carry(relay: ClientConnection, local: socket.socket, closing: contextlib.ExitStack) -> None:
+def _forward(relay: ClientConnection, local: socket.socket, closing: contextlib.ExitStack) -> None:
     """Moves bytes both ways until either side ends."""
-    incoming = threading.Thread(target=_carry_in, args=(relay, local), daemon=True)
+    incoming = threading.Thread(target=_forward_incoming, args=(relay, local), daemon=True)
     incoming.start()
     with closing, contextlib.suppress(OSError, WebSocketException):
-        while data := local.recv(_MOST_DATA):
+        while data := local.recv(_MAX_FRAME_DATA):
             relay.send(struct.pack(">HI", _DATA, len(data)) + data)
 
 
-def _carry_in(relay: ClientConnection, local: socket.socket) -> None:
+def _forward_incoming(relay: ClientConnection, local: socket.socket) -> None:
     received = acknowledged = 0
     with contextlib.suppress(OSError, WebSocketException):
         while True:

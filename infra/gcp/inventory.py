@@ -38,7 +38,7 @@ class ComputeInventory:
             for item in listing
             if is_ours(item["name"], labels_of(item))
         ]
-        # Such a disk goes with its machine, and is listed once it has outlived it.
+        # An auto-delete disk goes with its machine, so it is listed only once that is gone.
         attached = [disk for _, item in items for disk in item.get("disks", [])]
         following = {
             relative(d["source"]) for d in attached if d.get("autoDelete") and "source" in d
@@ -70,7 +70,7 @@ class ComputeInventory:
 
 
 class AccountInventory:
-    """A scope of its own, so that a project where no account is made needs no IAM permission."""
+    """Lists service accounts apart from the rest, so that only runs that make one need IAM."""
 
     def __init__(self, api: GcpApi, project: str) -> None:
         self._api = api
@@ -102,6 +102,7 @@ def as_description(labels: Mapping[str, str]) -> str:
 
 
 def labels_of(item: Json) -> dict[str, str]:
+    """The item's labels, or else those that `as_description` put in its description."""
     try:
         described = json.loads(item.get("description") or "{}")
     except ValueError:

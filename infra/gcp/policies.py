@@ -8,7 +8,7 @@ SHIELDED_VM = "compute.requireShieldedVm"
 
 
 class Policies:
-    """Reading a policy takes a permission that a run can do without, so an answer may be None."""
+    """Reads a project's policies. A run may lack the permission, and an answer is then None."""
 
     def __init__(self, api: GcpApi, project: str) -> None:
         self._api = api
@@ -24,7 +24,7 @@ class Policies:
         return [] if policy.get("allValues") == "DENY" else policy.get("allowedValues")
 
     def requires_os_login(self) -> bool:
-        """Where the policy is unreadable, this goes by the metadata that it gives new projects."""
+        """Whether OS Login is enforced. If the policy is unreadable, project metadata decides."""
         if (enforced := self.enforces(OS_LOGIN)) is not None:
             return enforced
         project = self._api.get(f"compute/v1/projects/{self._project}") or {}

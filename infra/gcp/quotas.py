@@ -28,7 +28,7 @@ class Demand:
 
 def check_quotas(api: GcpApi, project: str, demand: Demand) -> Iterator[CheckResult]:
     offer, count = demand.offer, demand.machines
-    whole = api.get(f"compute/v1/projects/{project}") or {}
+    project_wide = api.get(f"compute/v1/projects/{project}") or {}
     region = api.get(f"compute/v1/projects/{project}/regions/{offer.region}") or {}
     gpus, cpus = offer.gpu_count * count, (offer.cpus or 0) * count
     discounted = offer.spot or demand.flex_start
@@ -39,18 +39,19 @@ def check_quotas(api: GcpApi, project: str, demand: Demand) -> Iterator[CheckRes
     # GPU series are limited by their GPUs alone.
     cpus = 0 if families.has_gpus(offer) and not offer.gpu_attached else cpus
 
-    yield from _room(whole, ["GPUS_ALL_REGIONS"], project, gpus)
-    yield from _room(whole, ["CPUS_ALL_REGIONS"], project, cpus)
-    yield from _room(whole, ["NETWORKS"], project, int(demand.own_network))
-    either = discounted or demand.short_lived
-    yield from _room(region, [f"PREEMPTIBLE_{gpu}"] * either + [gpu], project, gpus)
-    yield from _room(region, ["PREEMPTIBLE_CPUS"] * discounted + [cpu], project, cpus)
-    yield from _room(region, ["IN_USE_ADDRESSES"], project, count * demand.public)
+    yield from _check_quota(project_wide, ["GPUS_ALL_REGIONS"], project, gpus)
+    yield from _check_quota(project_wide, ["CPUS_ALL_REGIONS"], project, cpus)
+    yield from _check_quota(project_wide, ["NETWORKS"], project, int(demand.own_network))
+    gpu_quotas = [f"PREEMPTIBLE_{gpu}", gpu] if discounted or demand.short_lived else [gpu]
+    cpu_quotas = ["PREEMPTIBLE_CPUS", cpu] if discounted else [cpu]
+    yield from _check_quota(region, gpu_quotas, project, gpus)
+    yield from _check_quota(region, cpu_quotas, project, cpus)
+    yield from _check_quota(region, ["IN_USE_ADDRESSES"], project, count * demand.public)
     disks = demand.disk_size * count * balanced
-    yield from _room(region, ["SSD_TOTAL_GB"], project, disks, " Or lower disk_size.")
+    yield from _check_quota(region, ["SSD_TOTAL_GB"], project, disks, " Or lower disk_size.")
 
 
-def _room(
+def _check_quota(
     holder: Json, metrics: Sequence[str], project: str, needed: int, other_fix: str = ""
 ) -> Iterator[CheckResult]:
     """Checks the first of the quotas that was ever granted, on which GCP then draws alone.

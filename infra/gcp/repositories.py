@@ -29,15 +29,14 @@ def repository_of(image: Image) -> Repository | None:
 
 
 def repository_to_grant(api: GcpApi, spec: TrainSpec) -> Repository | None:
-    """None if the image needs no identity. Raises if it needs one, and that cannot be granted."""
+    """The repository that a new account must be granted, if any. Raises if it cannot be."""
     container = spec.container
     if not container or container.login or not (repository := repository_of(container.parsed)):
         return None
     with contextlib.suppress(AuthError):  # as when the API is off in the worker's own project
         path = f"artifactregistry/v1/{repository}:testIamPermissions"
-        if _GRANT in (api.call("POST", path, {"permissions": [_GRANT]}) or {}).get(
-            "permissions", []
-        ):
+        held = api.call("POST", path, {"permissions": [_GRANT]}) or {}
+        if _GRANT in held.get("permissions", []):
             return repository
     with contextlib.suppress(images.RegistryError):
         if images.look_up(container.parsed) is images.Answer.DENIED:

@@ -67,7 +67,7 @@ def startup_script(
     os_login: bool = False,
     revision: int = REVISION,
 ) -> str:
-    """`own` is the user's script. It comes last, so that its exit code is the whole's."""
+    """The whole script. `own`, the user's, comes last so that it decides the exit code."""
     script = "#!/bin/bash\n" + (_KEEP_SHARED_MEMORY if os_login else _LINGER)
     if revision >= 1:
         script += _FREE_APT

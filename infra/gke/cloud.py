@@ -32,16 +32,16 @@ class Gke(ClusterCloud[GkeResources]):
         return [("gke", {"project": resources.project})]
 
     def count_machines(self, request: LaunchRequest, builder: Builder) -> int | None:
-        if placed := builder.find(NodePoolsStep):
-            return node_groups.size(self.world, placed.step.cluster, placed.name)
+        if applied := builder.find(NodePoolsStep):
+            return node_groups.size(self.world, applied.step.cluster, applied.name)
         return super().count_machines(request, builder)
 
     def shutdown_seconds(self, request: LaunchRequest) -> float | None:
         return _SPOT_SHUTDOWN_SECONDS if request.candidate.offer.spot else None
 
     def node_selector(self, request: LaunchRequest, builder: Builder) -> dict[str, str]:
-        placed = builder.find(NodePoolsStep)
-        return {stages.POOL_LABEL: placed.name} if placed else {}
+        applied = builder.find(NodePoolsStep)
+        return {stages.POOL_LABEL: applied.name} if applied else {}
 
     def binds_pods(self, request: LaunchRequest) -> bool:
         # Pods that are bound to our pool would never get one that GKE provisions.

@@ -62,7 +62,7 @@ class GkeCluster(Cluster):
         return KubernetesApi(configuration, namespace)
 
     def kubeconfig(self, world: World, namespace: str, variables: dict[str, str]) -> dict[str, Any]:
-        """For the user's kubectl. `variables` are set for the credential plugin."""
+        """A kubeconfig for the user's kubectl. `variables` are set for the credential plugin."""
         plugin = _plugin(sys.executable, "-P", "-m", _TOKEN_MODULE, world.root.name)
         plugin["exec"]["env"] = [{"name": name, "value": text} for name, text in variables.items()]
         return self._reachable(world)._kubeconfig(plugin, namespace)

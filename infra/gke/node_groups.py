@@ -62,6 +62,7 @@ def _wait_for_nodes(api: GcpApi, path: str, size: int, pause: Pause) -> Exceptio
 
 
 def _groups(api: GcpApi, cluster: GkeCluster, pool: str) -> dict[str, Json]:
+    """The pool's instance group managers, by their paths."""
     found = api.get(f"container/v1/{cluster.path}/nodePools/{pool}") or {}
     paths = (f"compute/v1/{relative(link)}" for link in found.get("instanceGroupUrls", []))
     return {path: {"targetSize": 0} | (api.get(path) or {}) for path in paths}

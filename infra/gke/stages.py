@@ -84,12 +84,12 @@ def create_node_pools(context: Context, cluster: GkeCluster) -> NodePool:
     builder.apply(
         kind(**_shared(context), cluster=cluster, pool=_pool(context), min=least, max=most)
     )
-    placed = builder.find(kind)
-    assert placed
+    applied = builder.find(kind)
+    assert applied
     if least:
-        grow = partial(node_groups.grow_to, context.world, cluster, placed.name, least)
+        grow = partial(node_groups.grow_to, context.world, cluster, applied.name, least)
         builder.perform("start the pool's minimum", grow)
-    return NodePool(selector={POOL_LABEL: placed.name})
+    return NodePool(selector={POOL_LABEL: applied.name})
 
 
 def grant_buckets(context: Context, account: AccountOutputs) -> None:
@@ -131,7 +131,7 @@ def _pool(context: Context) -> NodePoolConfig:
     resources, offer, builder = context.resources, context.request.candidate.offer, context.builder
     zonal = [resources.location] if resources.location != resources.region else []
     zones, api = resources.zones or zonal, GcpApi(context.world)
-    standing = builder.find(_pools_step(context))
+    existing = builder.find(_pools_step(context))
     pool = NodePoolConfig(
         machine_type=offer.machine,
         spot=offer.spot,
@@ -151,9 +151,9 @@ def _pool(context: Context) -> NodePoolConfig:
     if zones:
         return pool
     # A zone that Google has added since is no reason to replace every node.
-    same_place = standing and standing.step.cluster.location == resources.location
-    if standing and same_place and standing.step.pool.model_copy(update={"zones": ()}) == pool:
-        return standing.step.pool
+    same_place = existing and existing.step.cluster.location == resources.location
+    if existing and same_place and existing.step.pool.model_copy(update={"zones": ()}) == pool:
+        return existing.step.pool
     if not (zones := lookups.zones(api, resources.project, offer)):
         raise CapacityError(f"No zone of {offer.region} offers {offer.machine}.", "region")
     return pool.model_copy(update={"zones": tuple(zones)})

@@ -72,7 +72,7 @@ class ClusterStep(GcpStep[GkeCluster]):
         return Change.REPLACE if moved else Change.UPDATE
 
     def before_destroy(self, name: str, world: World) -> None:
-        """Only a living cluster deletes the load balancers and disks of what users added to it."""
+        """Delete users' load balancers and disks, which only a running cluster can release."""
         cluster = self.preview_outputs(name)
         try:
             if not cluster.gone(world):

@@ -71,7 +71,7 @@ class KubernetesApi:
         return [item["metadata"] for item in self._pages(kind, {"labelSelector": labels}, accept)]
 
     def create(self, kind: Kind, body: Json) -> None:
-        """An object of that name that already exists is left as it is."""
+        """Create the object. One of that name that already exists is left as it is."""
         whole = {"apiVersion": kind.api_version, "kind": kind.name, **body}
         self._send("POST", f"{self._path(kind)}?fieldValidation=Strict", whole, unless=(409,))
 
@@ -84,7 +84,7 @@ class KubernetesApi:
         self._send("DELETE", self._path(kind, name), options, unless=(404,))
 
     def log(self, pod: str, container: str, *, lines: int, previous: bool = False) -> str:
-        """Empty for a container that has not started, or whose log the kubelet has dropped."""
+        """The log's last lines. Empty if the container has not started, or its log is gone."""
         query = {"container": container, "tailLines": lines, "previous": str(previous).lower()}
         path = f"{self._path(POD, pod)}/log?{urlencode(query)}"
         text = (self._send("GET", path, unless=(400, 404)) or b"").decode(errors="replace")
@@ -108,10 +108,8 @@ class KubernetesApi:
     def exec_request(
         self, pod: str, container: str, command: Sequence[str], terminal: bool
     ) -> ExecRequest:
-        settings, streams = (
-            self._configuration,
-            ("stdin", "stdout", "tty" if terminal else "stderr"),
-        )
+        settings = self._configuration
+        streams = ("stdin", "stdout", "tty" if terminal else "stderr")
         query = {"container": container, "command": command, **dict.fromkeys(streams, "true")}
         url = f"{settings.host}{self._path(POD, pod)}/exec?{urlencode(query, doseq=True)}"
         with self._transport():
@@ -155,7 +153,7 @@ class KubernetesApi:
         return "/" + "/".join(filter(None, [root, kind.api_version, place, kind.plural, name]))
 
     def _credentials(self) -> dict[str, str]:
-        """Asking for them renews a token that has expired."""
+        """The headers that log in. Asking for them renews a token that has expired."""
         return {auth["key"]: auth["value"] for auth in self._configuration.auth_settings().values()}
 
     def _send(

@@ -20,9 +20,9 @@ class ClusterCloud(MachineCloud[EntryT]):
     """A cloud whose workload runs as pods."""
 
     def fleet(self, request: LaunchRequest, builder: Builder) -> JobFleet:
-        if not (placed := builder.find(JobStep)):
+        if not (applied := builder.find(JobStep)):
             raise InvalidError(f"{request.environment} has no Job.")
-        return JobFleet(self.world, placed, self.shutdown_seconds(request))
+        return JobFleet(self.world, applied, self.shutdown_seconds(request))
 
     def shutdown_seconds(self, request: LaunchRequest) -> float | None:
         """How long a pod lasts at a preemption, where its own grace period does not count."""
@@ -36,8 +36,8 @@ class ClusterCloud(MachineCloud[EntryT]):
         return (spec.replicas.min, spec.replicas.max) if isinstance(spec, ServeSpec) else None
 
     def set_floor(self, request: LaunchRequest, builder: Builder) -> None:
-        if placed := builder.find(AutoscalerStep):
-            builder.apply(placed.step.model_copy(update={"floor": request.floor}))
+        if applied := builder.find(AutoscalerStep):
+            builder.apply(applied.step.model_copy(update={"floor": request.floor}))
 
     def node_selector(self, request: LaunchRequest, builder: Builder) -> dict[str, str]:
         """The labels of the nodes that ebbtide has made for new pods."""

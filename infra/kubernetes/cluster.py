@@ -13,10 +13,11 @@ from .api import KubernetesApi
 
 
 class Cluster(Outputs):
-    """A subclass has a `kind` field, whose default is stored in the ledger.
+    """How a cluster is found and reached.
 
-    For a cluster that ebbtide builds, the kind is the name of the cloud's folder, and the subclass
-    is in that folder's `cluster.py`.
+    A subclass has a `kind` field, whose default is stored in the ledger. For a cluster that
+    ebbtide builds, the kind is the name of the cloud's folder, and the subclass is in that
+    folder's `cluster.py`.
     """
 
     _kinds: ClassVar[dict[str, type["Cluster"]]] = {}

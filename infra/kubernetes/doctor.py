@@ -14,10 +14,8 @@ from .existing_cluster import ExistingCluster
 def diagnose(
     world: World, resources: KubernetesResources | None, spec: Workload | None
 ) -> list[CheckResult]:
-    entry, kind = (
-        resources or KubernetesResources(),
-        DEPLOYMENT if spec and spec.kind == "serve" else SERVICE,
-    )
+    entry = resources or KubernetesResources()
+    kind = DEPLOYMENT if spec and spec.kind == "serve" else SERVICE
     try:
         cluster = ExistingCluster.named(entry.context, entry.kubeconfig, world)
         api = cluster.connect(world, entry.namespace)

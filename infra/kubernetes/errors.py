@@ -5,24 +5,24 @@ from ..errors import AuthError, ConflictError, InvalidError, Rule, TransientErro
 _LOG_IN = "Log in to the cluster again, and check that `kubectl get pods` works."
 
 RULES = (
-    Rule("exceeded quota", InvalidError, cure="Raise the namespace's ResourceQuota."),
+    Rule("exceeded quota", InvalidError, fix="Raise the namespace's ResourceQuota."),
     Rule("because it is being terminated", ConflictError),
     Rule("object is being deleted", ConflictError),
-    Rule("The gcp auth plugin has been removed", AuthError, cure="Install gke-gcloud-auth-plugin."),
-    Rule("getting credentials", AuthError, cure=_LOG_IN),
-    Rule("asked for the client to provide credentials", AuthError, cure=_LOG_IN),
-    Rule("Unauthorized", AuthError, cure=_LOG_IN),
+    Rule("The gcp auth plugin has been removed", AuthError, fix="Install gke-gcloud-auth-plugin."),
+    Rule("getting credentials", AuthError, fix=_LOG_IN),
+    Rule("asked for the client to provide credentials", AuthError, fix=_LOG_IN),
+    Rule("Unauthorized", AuthError, fix=_LOG_IN),
     Rule(
         'cannot <VERB> resource "<RESOURCE>"',
         AuthError,
-        cure="Ask for a role that may {VERB} {RESOURCE} in this namespace.",
+        fix="Ask for a role that may {VERB} {RESOURCE} in this namespace.",
     ),
     Rule("is invalid", InvalidError),
     Rule("denied the request", InvalidError),
     Rule(
         "Apply failed with <COUNT> conflict",
         InvalidError,
-        cure="Someone else changed that field. Change it back, or set it in the spec.",
+        fix="Someone else changed that field. Change it back, or set it in the spec.",
     ),
     Rule("the object has been modified", TransientError),
     Rule("etcdserver:", TransientError),

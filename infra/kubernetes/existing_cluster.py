@@ -51,7 +51,7 @@ class ExistingCluster(Cluster):
         return KubernetesApi(configuration, namespace)
 
     def gone(self, world: World) -> bool:
-        """A cluster that does not answer may still be there, with a load balancer that bills."""
+        """Never proven: a silent cluster may still be there, with a load balancer that bills."""
         return False
 
     def provider_arguments(self, world: World) -> dict[str, Any]:
@@ -70,6 +70,7 @@ class ExistingCluster(Cluster):
         return None if world.cluster_stand_in() else self.context
 
     def _inside(self, world: World) -> bool:
+        """Whether the worker runs in a pod, and has only that pod's credentials."""
         in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
         return in_a_pod and not (self.context or self.file or self._files(world))
 
@@ -95,7 +96,7 @@ def _parsed(file: Path) -> dict[str, Any]:
         # The parser's own message may quote a credential.
         mark = getattr(error, "problem_mark", None)
         where = f"{file}:{mark.line + 1}" if mark else file
-        raise AuthError(f"The kubeconfig is not valid YAML at {where}. Mend it.") from None
+        raise AuthError(f"The kubeconfig is not valid YAML at {where}. Fix it.") from None
     if not isinstance(content, dict):
         raise AuthError(f"{file} is not a kubeconfig. Check resources.kubeconfig and KUBECONFIG.")
     return content

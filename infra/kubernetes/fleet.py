@@ -22,15 +22,15 @@ class JobFleet:
     elastic = False
 
     def __init__(
-        self, world: World, placed: AppliedStep[JobStep], shutdown_seconds: float | None = None
+        self, world: World, applied: AppliedStep[JobStep], shutdown_seconds: float | None = None
     ) -> None:
         """`shutdown_seconds` is for nodes that give a pod less than its own grace period."""
-        self._world, self._step, self.name = world, placed.step, placed.name
+        self._world, self._step, self.name = world, applied.step, applied.name
         self._causes: dict[str, str] = {}
         self.capabilities = Capabilities(
             power_off_stops_billing=True,
             power_off_command=("sh", "-c", "kill -USR1 1"),
-            shutdown_seconds=shutdown_seconds or placed.step.birth.grace_seconds,
+            shutdown_seconds=shutdown_seconds or applied.step.birth.grace_seconds,
         )
 
     @cached_property
@@ -98,10 +98,11 @@ def is_running(pod: Json) -> bool:
 
 
 def _own_loss(pod: Json) -> Loss | None:
-    """Why this pod has ended, unless it was only told to."""
+    """Why this pod has ended. None if it was only stopped along with the others."""
     name, status = pod["metadata"]["name"], pod["status"]
     ended = container_state(pod).get("terminated", {})
-    if ended.get("reason") == "OOMKilled" and not pod["metadata"].get("deletionTimestamp"):
+    is_deleted = pod["metadata"].get("deletionTimestamp")
+    if ended.get("reason") == "OOMKilled" and not is_deleted:
         fix = "Raise resources.memory, or use smaller batches or fewer loader workers"
         return NodeState.REMOVED, f"pod {name} ran out of memory, and was killed. {fix}"
     # The kubelet gives a reason of its own when it evicts a pod, or refuses one.
@@ -112,9 +113,7 @@ def _own_loss(pod: Json) -> Loss | None:
     if ended.get("exitCode") == UNFIT_CODE:
         said = f"the image cannot run a job: {ended.get('message', '').strip()}"
         return NodeState.REMOVED, f"{said}.\n{IMAGE_NEEDS.rstrip('.')}"
-    if ended.get("exitCode", 0) not in (0, _TERMINATED) and not pod["metadata"].get(
-        "deletionTimestamp"
-    ):
+    if ended.get("exitCode", 0) not in (0, _TERMINATED) and not is_deleted:
         said = f": {ended['message'].strip()}" if ended.get("message") else ""
         return NodeState.REMOVED, f"pod {name} ended with code {ended['exitCode']}{said}"
     return None

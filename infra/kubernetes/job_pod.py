@@ -36,6 +36,8 @@ class _Fields(BaseModel):
 
 
 class Claim(_Fields):
+    """A folder of a PersistentVolumeClaim, and the path at which it is mounted."""
+
     name: str
     folder: str
     path: str
@@ -70,7 +72,7 @@ class Birth(_Fields):
     labels: dict[str, str]
     grace_seconds: int
     claim_seconds: int
-    """How long a pod waits for a worker's first contact."""
+    """How long a pod waits for a worker's first contact. Unrelated to volume claims."""
 
 
 def claim_path(path: str) -> str:
@@ -123,7 +125,7 @@ def _container(shape: PodShape, birth: Birth) -> dict[str, Any]:
         for claim in shape.claims
     ]
     # Root keeps the runtime's usual capabilities, which package managers need.
-    powers = {"capabilities": {"drop": ["ALL"]}} if shape.user else {}
+    dropped = {"capabilities": {"drop": ["ALL"]}} if shape.user else {}
     # The user may have no entry in the image's passwd, where libraries would look for its name.
     variables = {"HOME": HOME, "USER": USER, "LOGNAME": USER}
     return {
@@ -139,7 +141,7 @@ def _container(shape: PodShape, birth: Birth) -> dict[str, Any]:
             {"name": "shm", "mountPath": "/dev/shm"},
             *claims,
         ],
-        "securityContext": {"allowPrivilegeEscalation": False, **powers},
+        "securityContext": {"allowPrivilegeEscalation": False, **dropped},
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
 

@@ -117,7 +117,7 @@ def _unpacker(revision: Revision) -> dict[str, Any]:
 
 
 def _resources(revision: Revision, gpus: int) -> dict[str, Any]:
-    """No CPU limit: throttling would only add latency, and the HPA works from the request."""
+    """The requests and limits. A CPU limit would only add latency: the HPA uses the request."""
     memory = {"memory": mebibytes(revision.memory)}
     return {
         "requests": {"cpu": millicores(revision.cpus), **memory},

@@ -3,7 +3,7 @@
 from .api import EVENT, Json, KubernetesApi
 
 HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
-"""Reasons for which a container waits, and that no wait mends."""
+"""Reasons for a waiting container that will never pass by themselves."""
 PULL_FAILED = ("ErrImagePull", "ImagePullBackOff")
 # The reasons of the cluster autoscaler's events. Neither is of the type Warning.
 SCALING_UP, _NOT_SCALING_UP = "TriggeredScaleUp", "NotTriggerScaleUp"

@@ -16,7 +16,7 @@ from .job_pod import IMAGE_NEEDS, UNFIT_CODE
 from .pod_status import HOPELESS, PULL_FAILED
 from .steps import JobStep
 
-_CURES = {
+_FIXES = {
     "violates PodSecurity": "Remove run_as_user: 0, or use a namespace that allows root.",
     "must specify": "The namespace's quota wants sizes. Set resources.cpus and resources.memory.",
 }
@@ -52,19 +52,19 @@ class PodWaiter:
 
     def _is_ready(self) -> bool:
         job, pods = self._fleet.api.get(JOB, self._fleet.name), self._fleet.pods()
-        placed = [pod for pod in pods if pod["spec"].get("nodeName")]
-        if len(placed) != self._metered:  # a pod that waits for a node costs nothing
-            self._meter(len(placed))
-            self._metered = len(placed)
+        scheduled = [pod for pod in pods if pod["spec"].get("nodeName")]
+        if len(scheduled) != self._metered:  # a pod that waits for a node costs nothing
+            self._meter(len(scheduled))
+            self._metered = len(scheduled)
         if sum(map(is_running, pods)) == self._step.count:
             return True
-        for pod in placed:
+        for pod in scheduled:
             self._require_startable(pod)
         if job is None or failure_of(job):
             fate, cause = self._fleet.loss(job, pods)
             error = CapacityError if fate is NodeState.PREEMPTED else CloudError
             raise error(f"Before the job could start, {cause}.", "entry")
-        if len(placed) < self._step.count:
+        if len(scheduled) < self._step.count:
             self._wait_for_nodes(job, pods)
         elif self._lasted("start") > self._world.boot_timeout:
             raise CloudError(self._why_not_started(pods))
@@ -90,13 +90,13 @@ class PodWaiter:
             raise error(" ".join(dict.fromkeys(filter(None, lines))), "entry")
 
     def _refusal(self) -> str:
-        """Why the API server will not take the pods. Raises unless that may pass."""
+        """Why the API server refuses the pods. Raises if waiting would not help."""
         events = pod_status.events(self._fleet.api, self._fleet.name)
         said = next((e["message"] for e in events[::-1] if e.get("reason") == "FailedCreate"), "")
         is_final = any(words in said for words in ("forbidden", "is invalid", "denied the request"))
         if is_final and "exceeded quota" not in said:
-            cure = next((cure for words, cure in _CURES.items() if words in said), "")
-            raise InvalidError(f"The cluster refuses the job's pods. {said}\n{cure}".strip())
+            fix = next((fix for words, fix in _FIXES.items() if words in said), "")
+            raise InvalidError(f"The cluster refuses the job's pods. {said}\n{fix}".strip())
         return said
 
     def _require_startable(self, pod: Json) -> None:
@@ -109,8 +109,8 @@ class PodWaiter:
         if waiting.get("reason") in HOPELESS:
             raise InvalidError(f"container.image: {image} cannot start: {waiting.get('message')}")
         # The registry may have a bad moment, and the first try may precede the login's Secret.
-        patience = self._world.boot_timeout / 6
-        if waiting.get("reason") in PULL_FAILED and self._lasted("pull") > patience:
+        pull_timeout = self._world.boot_timeout / 6
+        if waiting.get("reason") in PULL_FAILED and self._lasted("pull") > pull_timeout:
             raise InvalidError(
                 f"container.image: the cluster could not pull {image}. "
                 f"{waiting.get('message', waiting['reason'])}\nCheck the name. For a private "
@@ -129,5 +129,5 @@ class PodWaiter:
         return pod_status.warnings(self._fleet.api, pod["metadata"]["name"])
 
     def _lasted(self, what: str) -> float:
-        """Seconds since this was first asked."""
+        """Seconds since the first call with this `what`."""
         return time.monotonic() - self._since.setdefault(what, time.monotonic())

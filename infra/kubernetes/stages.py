@@ -1,4 +1,4 @@
-"""The stages of a training Job, and of a service. A service's Deployments are its rollout's."""
+"""The stages of a training Job, and of a service. The rollout makes a service's Deployments."""
 
 from ...spec.models.kubernetes import KubernetesResources
 from ...spec.models.serve import ServeResources, ServeSpec
@@ -53,9 +53,9 @@ def use_cluster(context: Context, cluster: Cluster | None = None) -> Namespace:
     # The user's cluster exists already, so `plan` can refuse all that a run would.
     if isinstance(resources, KubernetesResources):
         _check_namespace(context, place, resources)
-        _survey(context, place)
+        _check_existing(context, place)
     else:
-        context.builder.perform("reach the cluster", lambda _: _survey(context, place))
+        context.builder.perform("reach the cluster", lambda _: _check_existing(context, place))
     return place
 
 
@@ -90,11 +90,11 @@ def create_job(
 
 def wait_for_pods(context: Context, job: JobOutputs) -> None:
     def wait(pause: Pause) -> None:
-        placed = context.builder.find(JobStep)
-        assert placed and placed.name == job.name
+        applied = context.builder.find(JobStep)
+        assert applied and applied.name == job.name
         world, timeout = context.world, context.resources.schedule_timeout
-        fleet, meter = JobFleet(world, placed), context.builder.meter
-        PodWaiter(world, fleet, placed.step, timeout, context.note, meter).wait(pause)
+        fleet, meter = JobFleet(world, applied), context.builder.meter
+        PodWaiter(world, fleet, applied.step, timeout, context.note, meter).wait(pause)
 
     context.builder.perform("start the pods", wait)
 
@@ -158,20 +158,20 @@ def _check_namespace(context: Context, place: Namespace, entry: KubernetesResour
             )
 
 
-def _survey(context: Context, place: Namespace) -> None:
+def _check_existing(context: Context, place: Namespace) -> None:
     if context.request.spec.kind == "serve":
-        _survey_service(context, place)
+        _check_service(context, place)
     elif (job := context.builder.find(JobStep)) and job.step.place.scope == place.scope:
         _forget_if_ended(context, job)
 
 
 def _forget_if_ended(context: Context, job: AppliedStep[JobStep]) -> None:
-    """A Job that has lost a pod never gets it back, so another takes its place."""
+    """Remove a Job that has lost a pod, which it never gets back, so that a new one is made."""
     if len(JobFleet(context.world, job).nodes()) < job.step.count:
         context.builder.remove(JobStep.kind)
 
 
-def _survey_service(context: Context, place: Namespace) -> None:
+def _check_service(context: Context, place: Namespace) -> None:
     """Refuse a name that is taken. Forget what was deleted by hand, so that it comes back."""
     api, builder = place.connect(context.world), context.builder
     wanted = [(kind, place.name) for kind in (SERVICE, DEPLOYMENT, AUTOSCALER, BUDGET)]

@@ -167,7 +167,7 @@ class DeploymentStep(_OwnedStep):
         return DeploymentComponent(name, self, world).outputs
 
     def before_destroy(self, name: str, world: World) -> None:
-        """Pulumi would return with the pods still there, each sitting out its grace period."""
+        """Delete the pods at once. Pulumi would return while they sit out their grace period."""
         api = self.place.connect(world)
         delete_pods = partial(_delete_pods, api, self.place.pods(self.track))
         # First, since a grace period that the Deployment's deletion has begun cannot be cut short.
@@ -227,12 +227,12 @@ class JobStep(_ClusterStep[JobOutputs]):
     def change_from(self, old: Self) -> Change:
         fixed = ("scope", "count", "shape", "queue")
         same = all(getattr(self, name) == getattr(old, name) for name in fixed)
-        # The retry of a create is born a moment later.
+        # A retried create differs only in this time.
         same &= self.birth.model_copy(update={"at": old.birth.at}) == old.birth
         return Change.UPDATE if same else Change.REPLACE
 
     def before_destroy(self, name: str, world: World) -> None:
-        """The results are saved by now, so no pod needs its grace period."""
+        """Delete the pods at once. The results are saved, so none needs its grace period."""
         api = self.place.connect(world)
         delete_pods = partial(_delete_pods, api, {JOB_LABEL: name})
         # First, since a grace period that the Job's deletion has begun cannot be cut short.

@@ -51,7 +51,7 @@ class OciApi:
         return self._send(service, lambda c: getattr(c, operation)(*arguments, **options)).data
 
     def call_if_found(self, service: Service, operation: str, *arguments: Any) -> Any:
-        """None for a 404. That may be a lost permission, so only a listing proves it gone."""
+        """Like `call`, with None for a 404. That may be a lost permission, and proves nothing."""
         try:
             return self.call(service, operation, *arguments)
         except CloudError as error:

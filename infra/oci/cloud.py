@@ -106,8 +106,8 @@ class Oci(MachineCloud[OciResources]):
 
     def power(self, request: LaunchRequest, builder: Builder) -> Power:
         place = stages.place_of(request.resources_as(OciResources), request.candidate.offer)
-        placed = builder.find(InstancesStep)
-        return OciPower(self._api(place), placed.outputs.ids if placed else [])
+        applied = builder.find(InstancesStep)
+        return OciPower(self._api(place), applied.outputs.ids if applied else [])
 
     def floor_range(self, request: LaunchRequest) -> tuple[int, int] | None:
         scaling = request.resources_as(OciResources).autoscale

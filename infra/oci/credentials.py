@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from oci.auth import signers
 
 from ..errors import AuthError
-from .errors import CREDENTIALS_CURE
+from .errors import CREDENTIALS_FIX
 
 # The SDK's name for each part of an API key, and the provider's.
 _API_KEY = {
@@ -51,7 +51,7 @@ def find(region: str, profile: str | None, token: str | None = None) -> Credenti
                     "account",
                 )
     except (oci.exceptions.ClientError, oci.exceptions.ServiceError, OSError, ValueError) as error:
-        message = f"No usable OCI credentials ({method}): {error}\n{CREDENTIALS_CURE}"
+        message = f"No usable OCI credentials ({method}): {error}\n{CREDENTIALS_FIX}"
         raise AuthError(message, "account") from error
     return {"region": region}, signer
 
@@ -119,5 +119,5 @@ def _profile(name: str | None) -> dict[str, Any]:
 
 @functools.cache
 def _throwaway_key() -> rsa.RSAPrivateKey:
-    """The SDK signs every request, even for an endpoint that looks only at the token."""
+    """A key for the simulator, which checks only the token. The SDK must sign with something."""
     return rsa.generate_private_key(public_exponent=65537, key_size=2048)

@@ -41,7 +41,7 @@ def check_session(seconds: float) -> Iterator[CheckResult]:
 
 
 def check_region(api: OciApi) -> CheckResult:
-    """The tenancy must be subscribed, and without the listings no teardown can be confirmed."""
+    """Check the region's subscription, and the listings that confirm a teardown."""
     subject = f"OCI compartment in {api.place.region}"
     try:
         regions.domains(api, ())
@@ -83,7 +83,7 @@ def check_place(
 def check_policies(
     api: OciApi, resources: OciResources, spec: Workload | None
 ) -> Iterator[CheckResult]:
-    """Looks for statements whose lack no read shows. Other wordings may grant the same."""
+    """Search the policies for rights that no read can test. Other wordings may grant them too."""
     compartment = api.place.compartment
     wanted: dict[str, tuple[str, str]] = {}
     own_rights = r"dynamic-group .* manage (instance-family|all-resources)"

@@ -13,7 +13,7 @@ from ..errors import (
 )
 from .policies import POOL_TAGS
 
-CREDENTIALS_CURE = (
+CREDENTIALS_FIX = (
     "Run `oci setup config`, or set OCI_TENANCY_OCID, OCI_USER_OCID, OCI_FINGERPRINT and "
     "OCI_PRIVATE_KEY_PATH."
 )
@@ -25,13 +25,13 @@ _POOL_POLICY = (
 )
 
 RULES = (
-    # A 500 that no retry mends. A resize reports it through a work request, with no status.
+    # A 500 that no retry fixes. A resize reports it through a work request, with no status.
     Rule("Out of host capacity", CapacityError),
     # Only a pool waits for these two states. It waits, rather than fails, when it gets no hosts.
     Rule(
         "timeout while waiting for state to become 'STOPPED, RUNNING'",
         PartialCapacityError,
-        cure="The pool did not get its members, most likely for lack of capacity or of a limit.",
+        fix="The pool did not get its members, most likely for lack of capacity or of a limit.",
     ),
     # A limit on machines holds for one availability domain, unless its name says otherwise.
     *(
@@ -47,7 +47,7 @@ RULES = (
         "account",
         "Check the API key or session, this machine's clock, and the region's subscription.",
     ),
-    Rule("did not find a proper configuration", AuthError, "account", CREDENTIALS_CURE),
+    Rule("did not find a proper configuration", AuthError, "account", CREDENTIALS_FIX),
     Rule("shape <SHAPE> not found", CapacityError),
     Rule("service Core Instance Pool need policy", AuthError, "account", _POOL_POLICY),
     Rule(

@@ -13,7 +13,7 @@ STOPPED = ("STOPPING", "STOPPED")
 
 
 def instance(api: OciApi, id: str) -> Any:
-    """None if OCI has forgotten it. A 404 alone does not show that, so the listing is asked."""
+    """The instance, or None if it is gone. A 404 does not prove that, so the listing is asked."""
     if found := api.call_if_found("compute", "get_instance", id):
         return found
     return next((i for i in api.listing("compute", "list_instances") if i.id == id), None)
@@ -114,7 +114,7 @@ class PoolFleet(_Fleet):
         self._pool = pool
 
     def size(self) -> int:
-        """With the members that are still starting."""
+        """How many members the pool has, counting those that are still starting."""
         return len(self._members())
 
     def fate(self, node: Node) -> NodeState:

@@ -56,7 +56,7 @@ class OciInventory:
 
     def resources(self) -> list[Resource]:
         with ThreadPoolExecutor(4) as pool:
-            listings = dict(zip(_KINDS, pool.map(self._standing, _KINDS.values()), strict=True))
+            listings = dict(zip(_KINDS, pool.map(self._existing, _KINDS.values()), strict=True))
         # A VCN's default table and list bear its tags, but go only with it.
         built_in = {
             id
@@ -83,14 +83,14 @@ class OciInventory:
             nonlocal asked
             item = self._find(kind, resource.id)
             if item and not asked and _state(item) != "TERMINATING":
-                self._ask(kind, resource.id)
+                self._request_delete(kind, resource.id)
                 asked = True
                 return gone()
             return not item
 
         confirm_deleted(resource, gone, every=self._api.world.poll, timeout=_DELETE_TIMEOUT)
 
-    def _ask(self, kind: _Kind, id: str) -> None:
+    def _request_delete(self, kind: _Kind, id: str) -> None:
         try:
             self._api.call(kind.service, f"{kind.verb}_{kind.noun}", id)
         except CloudError:
@@ -105,9 +105,9 @@ class OciInventory:
                 raise
 
     def _find(self, kind: _Kind, id: str) -> Any:
-        return next((item for item in self._standing(kind) if item.id == id), None)
+        return next((item for item in self._existing(kind) if item.id == id), None)
 
-    def _standing(self, kind: _Kind) -> list[Any]:
+    def _existing(self, kind: _Kind) -> list[Any]:
         # OCI goes on listing what is terminated for a while.
         items = self._api.listing(kind.service, f"list_{kind.noun}s")
         return [item for item in items if _state(item) != "TERMINATED"]
@@ -123,6 +123,7 @@ class OciInventory:
 
 
 def _owner(resource: Resource) -> Key | None:
+    """The instance of a boot volume, or the pool of a member."""
     if resource.type == _VOLUME:
         return _INSTANCE, resource.name
     if resource.type == _INSTANCE and resource.name.startswith("inst-"):

@@ -10,7 +10,7 @@ _SYSTEM, _VERSION = "Oracle Linux", "9"
 
 
 def domains(api: OciApi, wanted: Sequence[str]) -> list[str]:
-    """Full names, which start with a prefix of the tenancy's own, as in `Uocm:PHX-AD-1`."""
+    """The availability domains' full names, with the tenancy's prefix: `Uocm:PHX-AD-1`."""
     names = sorted(found.name for found in api.listing("identity", "list_availability_domains"))
     if not wanted:
         return names
@@ -24,7 +24,7 @@ def shape(api: OciApi, domain: str, name: str) -> Any:
 
 
 def is_sold_out(api: OciApi, domain: str, shape: str, ocpus: int | None) -> bool:
-    """Whether OCI's capacity report says so. A report that cannot be had says nothing."""
+    """Whether OCI's capacity report shows no host for the shape. False if it gives no report."""
     asked: dict[str, Any] = {"instanceShape": shape}
     if ocpus:
         asked["instanceShapeConfig"] = {"ocpus": ocpus}

@@ -60,7 +60,7 @@ def can_resize(old_shape: str, new_shape: str) -> bool:
 
 
 def ocpus_for(shape: str, cpus: int) -> int:
-    """An OCPU is two vCPUs, except on Ampere A1."""
+    """The OCPUs for that many vCPUs. An OCPU is two, except on Ampere A1."""
     return cpus if ".A1." in shape else (cpus + 1) // 2
 
 

@@ -29,7 +29,7 @@ def subscribed_offers(world: World, resources: OciResources) -> list[Offer]:
 
 @functools.lru_cache(maxsize=16)
 def _has_default_region(world: World, compartment: str, profile: str | None) -> bool:
-    """Remembered, because the address of an oci:// bucket asks at each use."""
+    """Whether the tenancy is subscribed to it. Cached, since each use of an oci:// URL asks."""
     place = Compartment(compartment=compartment, region=DEFAULT_REGION, profile=profile)
     try:
         domains(OciApi(world, place), ())

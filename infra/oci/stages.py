@@ -89,12 +89,12 @@ def create_instances(
         machine=machine,
         lives=[0] * request.num_nodes,
     )
-    standing = builder.find(InstancesStep)
-    if not standing or step.change_from(standing.step) is Change.REPLACE:
+    existing = builder.find(InstancesStep)
+    if not existing or step.change_from(existing.step) is Change.REPLACE:
         return builder.apply(step)
-    old = standing.step.machine
-    states = {id: state(api, id) for id in standing.outputs.ids[: request.num_nodes]}
-    lives = [standing.step.lives[rank] + (now in GONE) for rank, now in enumerate(states.values())]
+    old = existing.step.machine
+    states = {id: state(api, id) for id in existing.outputs.ids[: request.num_nodes]}
+    lives = [existing.step.lives[rank] + (now in GONE) for rank, now in enumerate(states.values())]
     step = step.model_copy(update={"lives": lives + step.lives[len(lives) :]})
     grows = machine.disk_size > old.disk_size
     if grows and machine.size != old.size:

@@ -51,7 +51,7 @@ fi
 
 
 def user_data(peers: str | None, script: str | None, *, has_deadline: bool = False) -> str:
-    """In base64. `peers` is the range that may reach every port, and `script` the user's own."""
+    """The user data, in base64. `peers` may reach every port, and `script` is the user's own."""
     ours = "#!/bin/bash\nset -eu\n" + _LINGER + _GROW_DISK
     if peers:
         ours += _OPEN_FIREWALL.format(peers=shlex.quote(peers))

@@ -75,8 +75,8 @@ class SharedNetworkStep(OciStep[SharedNetworkOutputs], SharedStep[SharedNetworkO
         return SharedNetworkComponent(name, self).outputs
 
     def preview_outputs(self, name: str) -> SharedNetworkOutputs:
-        subnets = dict.fromkeys(self.subnets, _imagined("subnet"))
-        return SharedNetworkOutputs(vcn=_imagined("vcn"), subnets=subnets)
+        subnets = dict.fromkeys(self.subnets, _placeholder_ocid("subnet"))
+        return SharedNetworkOutputs(vcn=_placeholder_ocid("vcn"), subnets=subnets)
 
 
 class NetworkStep(OciStep[NetworkOutputs]):
@@ -105,7 +105,7 @@ class NetworkStep(OciStep[NetworkOutputs]):
         return ManagedNetworkComponent(name, self).outputs
 
     def preview_outputs(self, name: str) -> NetworkOutputs:
-        return NetworkOutputs(subnet=self.subnet.id if self.subnet else _imagined("subnet"))
+        return NetworkOutputs(subnet=self.subnet.id if self.subnet else _placeholder_ocid("subnet"))
 
     def change_from(self, old: Self) -> Change:
         rebuilt = (self.subnet, self.private, self.pooled) != (old.subnet, old.private, old.pooled)
@@ -142,7 +142,7 @@ class InstancesStep(OciStep[InstancesOutputs]):
         return InstancesComponent(name, self).outputs
 
     def preview_outputs(self, name: str) -> InstancesOutputs:
-        return InstancesOutputs(ids=[_imagined("instance")] * len(self.lives))
+        return InstancesOutputs(ids=[_placeholder_ocid("instance")] * len(self.lives))
 
     def change_from(self, old: Self) -> Change:
         if (self.domain, self.attachment) != (old.domain, old.attachment) or self.moved_from(old):
@@ -171,7 +171,7 @@ class InstanceConfigStep(OciStep[IdOutputs]):
         return InstanceConfigComponent(name, self).outputs
 
     def preview_outputs(self, name: str) -> IdOutputs:
-        return IdOutputs(id=_imagined("instanceconfiguration"))
+        return IdOutputs(id=_placeholder_ocid("instanceconfiguration"))
 
     def change_from(self, old: Self) -> Change:
         # It cannot be edited, and cannot be deleted until the pool has moved to the next.
@@ -200,7 +200,7 @@ class PoolStep(OciStep[IdOutputs]):
         return PoolComponent(name, self).outputs
 
     def preview_outputs(self, name: str) -> IdOutputs:
-        return IdOutputs(id=_imagined("instancepool"))
+        return IdOutputs(id=_placeholder_ocid("instancepool"))
 
     def change_from(self, old: Self) -> Change:
         # A new configuration leaves members as they are, but a run has one shape and one price.
@@ -247,7 +247,7 @@ class AutoscalerStep(OciStep[IdOutputs]):
         ).outputs
 
     def preview_outputs(self, name: str) -> IdOutputs:
-        return IdOutputs(id=_imagined("autoscalingconfiguration"))
+        return IdOutputs(id=_placeholder_ocid("autoscalingconfiguration"))
 
     def change_from(self, old: Self) -> Change:
         # A policy cannot be edited, and a pool takes one autoscaler at a time.
@@ -255,5 +255,5 @@ class AutoscalerStep(OciStep[IdOutputs]):
         return Change.UPDATE if same else Change.RECREATE
 
 
-def _imagined(kind: str) -> str:
+def _placeholder_ocid(kind: str) -> str:
     return f"ocid1.{kind}.oc1..planned"

@@ -1,4 +1,4 @@
-"""Instances, and the configuration and pool that launch them by the number."""
+"""Instances, and the instance configuration from which a pool launches its members."""
 
 from typing import Any
 

@@ -32,7 +32,7 @@ class _VcnComponent(OciComponent):
         ).id
 
     def _firewall(self, name: str, vcn: core.Vcn, admitted: list[_Rule]) -> pulumi.Output[str]:
-        """A subnet that names no list gets the VCN's default one, which opens SSH to everyone."""
+        """Add a security list. A subnet with none gets the default, which opens SSH to all."""
         # OCI's interfaces send 9000-byte packets: without this reply, downloads can hang.
         too_big = core.SecurityListIngressSecurityRuleIcmpOptionsArgs(type=3, code=4)
         return core.SecurityList(
