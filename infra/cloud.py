@@ -1,8 +1,9 @@
-"""What a cloud's folder offers to the rest of the product."""
+"""The interface that each cloud's folder implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import ClassVar, Generic
 
 from ..spec.catalog import Offer, offers
@@ -23,14 +24,29 @@ class CheckResult:
     ok: bool
     detail: str
     cure: str = ""
+    """The fix to suggest if the check has failed."""
     advisory: bool = False
     """A run can succeed without it, so its failure is only a warning."""
 
     @classmethod
     def failure(cls, subject: str, error: Exception) -> "CheckResult":
-        """An error's first line is its cause, and the rest its cure."""
-        detail, _, cure = str(error).partition("\n")
-        return cls(subject, False, detail, cure)
+        """A failed check. The error's first line is its cause, and the rest its fix."""
+        detail, _, fix = str(error).partition("\n")
+        return cls(subject, False, detail, fix)
+
+    @classmethod
+    def of_call(cls, subject: str, success: str, call: Callable[[], object]) -> "CheckResult":
+        """A check that passes, with `success` as its detail, unless the call raises."""
+        try:
+            call()
+        except CloudError as error:
+            return cls.failure(subject, error)
+        return cls(subject, True, success)
+
+
+def utc_minute(seconds: float) -> str:
+    """A time in epoch seconds, as `plan` shows a deadline."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def no_deadline_warning(reason: str) -> str:
@@ -41,7 +57,10 @@ def no_deadline_warning(reason: str) -> str:
 
 
 class Cloud(ABC, Generic[EntryT]):
-    """Every failure is a `CloudError`. Importing a cloud's module imports no SDK."""
+    """One cloud, as the rest of the product sees it.
+
+    Every failure is a `CloudError`. Importing a cloud's module imports no SDK.
+    """
 
     rules: ClassVar[Sequence[Rule]]
     """The first rule that matches an error's text decides its remedy."""
@@ -88,10 +107,10 @@ class Cloud(ABC, Generic[EntryT]):
         """Each cloud and scope in which a run on this entry may leave something that bills."""
 
     def allow_ssh_from_worker(self, request: LaunchRequest, builder: Builder) -> None:
-        """Open the firewall of what stands to this worker. Creates nothing."""
+        """Open the existing firewall to this worker. Creates nothing."""
 
     def floor_range(self, request: LaunchRequest) -> tuple[int, int] | None:
-        """The spec's own minimum and maximum, or None if nothing autoscales."""
+        """The autoscaler's minimum and maximum in the spec, or None if nothing autoscales."""
         return None
 
     def set_floor(self, request: LaunchRequest, builder: Builder) -> None:
@@ -99,11 +118,11 @@ class Cloud(ABC, Generic[EntryT]):
         raise NotImplementedError
 
     def count_machines(self, request: LaunchRequest, builder: Builder) -> int | None:
-        """How many bill at the offer's price now. None where only a run changes that."""
+        """How many machines bill at the offer's price now. None if only a run changes that."""
         return None
 
     def most_machines(self, request: LaunchRequest) -> int:
-        """How many can bill at the offer's price at once, for the worst case in `plan`."""
+        """How many machines can bill at the offer's price at once, for `plan`'s worst case."""
         bounds = self.floor_range(request)
         return bounds[1] if bounds else request.num_nodes
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from ..errors import TransientError
-from ..inventory import INSTALLATION_LABEL, Resource
-from ..local.polling import poll_until
+from ..inventory import Resource, confirm_deleted, is_ours
 from .api import GcpApi, Json, relative
 
 _NAT = "gcp:compute/routerNat:RouterNat"
 _ACCOUNT = "gcp:serviceaccount/account:Account"
-_FORGETTING_TIMEOUT = 180
+_DELETE_TIMEOUT = 180
 # In an order in which they can be deleted.
 _COLLECTIONS = {
     "aggregated/forwardingRules": "gcp:compute/forwardingRule:ForwardingRule",
@@ -39,7 +38,7 @@ class ComputeInventory:
             for item in listing
             if is_ours(item["name"], labels_of(item))
         ]
-        # Such a disk goes with its machine, and is listed once it has outlived it.
+        # An auto-delete disk goes with its machine, so it is listed only once that is gone.
         attached = [disk for _, item in items for disk in item.get("disks", [])]
         following = {
             relative(d["source"]) for d in attached if d.get("autoDelete") and "source" in d
@@ -71,7 +70,7 @@ class ComputeInventory:
 
 
 class AccountInventory:
-    """A scope of its own, so that a project where no account is made needs no IAM permission."""
+    """Lists service accounts apart from the rest, so that only runs that make one need IAM."""
 
     def __init__(self, api: GcpApi, project: str) -> None:
         self._api = api
@@ -89,12 +88,12 @@ class AccountInventory:
     def delete(self, resource: Resource) -> None:
         self._api.call("DELETE", f"iam/v1/{resource.id}")
         # IAM is only eventually consistent, and goes on listing a deleted account.
-        if not poll_until(
+        confirm_deleted(
+            resource,
             lambda: all(account.id != resource.id for account in self.resources()),
             every=self._api.poll,
-            timeout=_FORGETTING_TIMEOUT,
-        ):
-            raise TransientError(f"{resource} is still listed after its delete.")
+            timeout=_DELETE_TIMEOUT,
+        )
 
 
 def as_description(labels: Mapping[str, str]) -> str:
@@ -103,15 +102,12 @@ def as_description(labels: Mapping[str, str]) -> str:
 
 
 def labels_of(item: Json) -> dict[str, str]:
+    """The item's labels, or else those that `as_description` put in its description."""
     try:
         described = json.loads(item.get("description") or "{}")
     except ValueError:
         described = {}
     return item.get("labels") or (described if isinstance(described, dict) else {})
-
-
-def is_ours(name: str, labels: Mapping[str, str]) -> bool:
-    return name.startswith("ebb-") or INSTALLATION_LABEL in labels
 
 
 def _resources(kind: str, item: Json) -> Iterator[Resource]:

@@ -10,7 +10,7 @@ from ..kubernetes.api import KubernetesApi
 from ..kubernetes.cluster import Cluster
 from ..step import Scope
 from ..world import World
-from .token import API_VERSION, Tokens
+from .token import API_VERSION
 
 _TOKEN_MODULE = "ebbtide.infra.gke.token"
 
@@ -49,20 +49,20 @@ class GkeCluster(Cluster):
         from kubernetes import client, config
 
         configuration: Any = client.Configuration()
-        tokens = Tokens(world)
+        google = GcpApi(world)
         kubeconfig = self._reachable(world)._kubeconfig({"token": "unset"})
         config.load_kube_config_from_dict(kubeconfig, None, configuration, False)
 
         def renew(_: object) -> None:
             # The key's name differs between releases of the client.
             for key in configuration.api_key:
-                configuration.api_key[key] = f"Bearer {tokens.fresh()[0]}"
+                configuration.api_key[key] = f"Bearer {google.token()}"
 
         configuration.refresh_api_key_hook = renew
         return KubernetesApi(configuration, namespace)
 
     def kubeconfig(self, world: World, namespace: str, variables: dict[str, str]) -> dict[str, Any]:
-        """For the user's kubectl. `variables` are set for the credential plugin."""
+        """A kubeconfig for the user's kubectl. `variables` are set for the credential plugin."""
         plugin = _plugin(sys.executable, "-P", "-m", _TOKEN_MODULE, world.root.name)
         plugin["exec"]["env"] = [{"name": name, "value": text} for name, text in variables.items()]
         return self._reachable(world)._kubeconfig(plugin, namespace)

@@ -1,10 +1,8 @@
 """What all clusters share, and the cluster that a user already has."""
 
-from datetime import UTC, datetime
-
 from ...spec.models.kubernetes import KubernetesResources
 from ...spec.models.serve import ServeSpec
-from ..cloud import CheckResult, MachineCloud
+from ..cloud import CheckResult, MachineCloud, utc_minute
 from ..errors import InvalidError
 from ..inventory import Inventory
 from ..request import EntryT, LaunchRequest, Workload
@@ -22,9 +20,9 @@ class ClusterCloud(MachineCloud[EntryT]):
     """A cloud whose workload runs as pods."""
 
     def fleet(self, request: LaunchRequest, builder: Builder) -> JobFleet:
-        if not (placed := builder.find(JobStep)):
+        if not (applied := builder.find(JobStep)):
             raise InvalidError(f"{request.environment} has no Job.")
-        return JobFleet(self.world, placed, self.shutdown_seconds(request))
+        return JobFleet(self.world, applied, self.shutdown_seconds(request))
 
     def shutdown_seconds(self, request: LaunchRequest) -> float | None:
         """How long a pod lasts at a preemption, where its own grace period does not count."""
@@ -38,8 +36,8 @@ class ClusterCloud(MachineCloud[EntryT]):
         return (spec.replicas.min, spec.replicas.max) if isinstance(spec, ServeSpec) else None
 
     def set_floor(self, request: LaunchRequest, builder: Builder) -> None:
-        if placed := builder.find(AutoscalerStep):
-            builder.apply(placed.step.model_copy(update={"floor": request.floor}))
+        if applied := builder.find(AutoscalerStep):
+            builder.apply(applied.step.model_copy(update={"floor": request.floor}))
 
     def node_selector(self, request: LaunchRequest, builder: Builder) -> dict[str, str]:
         """The labels of the nodes that ebbtide has made for new pods."""
@@ -57,7 +55,7 @@ class ClusterCloud(MachineCloud[EntryT]):
             ]
         if (at := job_config.ends_at(self.world, request)) is None:
             return []
-        when = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+        when = utc_minute(at)
         queued = ", plus its time in the queue" if job_config.pod_resources(request).queue else ""
         return [f"The cluster ends the Job at {when} at the latest{queued}, and then removes it."]
 

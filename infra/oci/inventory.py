@@ -4,13 +4,13 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from ..errors import CloudError, TransientError
-from ..inventory import INSTALLATION_LABEL, Key, Resource
+from ..errors import CloudError
+from ..inventory import INSTALLATION_LABEL, NAME_PREFIX, Key, Resource, confirm_deleted
 from ..local.polling import poll_until
 from .api import OciApi, Service
 
 # A pool calls its members inst-XXXXX-POOL.
-_OUR_NAME = re.compile(r"(inst-\w+-)?ebb-")
+_OUR_NAME = re.compile(rf"(inst-\w+-)?{NAME_PREFIX}")
 _DELETE_TIMEOUT = 1800
 _LISTING_LAG_POLLS = 2
 
@@ -56,7 +56,7 @@ class OciInventory:
 
     def resources(self) -> list[Resource]:
         with ThreadPoolExecutor(4) as pool:
-            listings = dict(zip(_KINDS, pool.map(self._standing, _KINDS.values()), strict=True))
+            listings = dict(zip(_KINDS, pool.map(self._existing, _KINDS.values()), strict=True))
         # A VCN's default table and list bear its tags, but go only with it.
         built_in = {
             id
@@ -83,15 +83,14 @@ class OciInventory:
             nonlocal asked
             item = self._find(kind, resource.id)
             if item and not asked and _state(item) != "TERMINATING":
-                self._ask(kind, resource.id)
+                self._request_delete(kind, resource.id)
                 asked = True
                 return gone()
             return not item
 
-        if not poll_until(gone, every=self._api.world.poll, timeout=_DELETE_TIMEOUT):
-            raise TransientError(f"{resource} is still listed after its delete.")
+        confirm_deleted(resource, gone, every=self._api.world.poll, timeout=_DELETE_TIMEOUT)
 
-    def _ask(self, kind: _Kind, id: str) -> None:
+    def _request_delete(self, kind: _Kind, id: str) -> None:
         try:
             self._api.call(kind.service, f"{kind.verb}_{kind.noun}", id)
         except CloudError:
@@ -106,9 +105,9 @@ class OciInventory:
                 raise
 
     def _find(self, kind: _Kind, id: str) -> Any:
-        return next((item for item in self._standing(kind) if item.id == id), None)
+        return next((item for item in self._existing(kind) if item.id == id), None)
 
-    def _standing(self, kind: _Kind) -> list[Any]:
+    def _existing(self, kind: _Kind) -> list[Any]:
         # OCI goes on listing what is terminated for a while.
         items = self._api.listing(kind.service, f"list_{kind.noun}s")
         return [item for item in items if _state(item) != "TERMINATED"]
@@ -124,6 +123,7 @@ class OciInventory:
 
 
 def _owner(resource: Resource) -> Key | None:
+    """The instance of a boot volume, or the pool of a member."""
     if resource.type == _VOLUME:
         return _INSTANCE, resource.name
     if resource.type == _INSTANCE and resource.name.startswith("inst-"):
