@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 _EXAMPLE = "Example: "
 
 
-class CommandGroup(TyperGroup):
+class HelpGroup(TyperGroup):
     """Lists commands under their `rich_help_panel`, without loading Rich, which is slow to import.
 
     A command's docstring ends with its examples, each on a line that starts with `Example: `.

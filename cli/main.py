@@ -29,7 +29,7 @@ from .commands import (
     usage,
     watch,
 )
-from .help import CommandGroup
+from .group import CommandGroup
 from .options import Simulate
 from .output import print_json
 
@@ -46,14 +46,6 @@ _EXPECTED = {
     "simulator.client:SimulatorError": 2,
 }
 
-app = typer.Typer(
-    name="ebbtide",
-    no_args_is_help=True,
-    cls=CommandGroup,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -63,7 +55,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _before_any_command(
     simulate: Simulate = False,
     version: Annotated[
@@ -97,14 +88,35 @@ _GROUPS = {
     "Services and scaling": (run.scale, service.rollback, service.kubeconfig),
     "Schedules and local servers": (deploy.start, deploy.deploy, cleanup.stop),
 }
-for heading, commands in _GROUPS.items():
-    for command in commands:
+
+
+def _build_app(only: str = "") -> typer.Typer:
+    """Return the app. If `only` names a command, the others are left out, to start faster."""
+    built = typer.Typer(
+        name="ebbtide",
+        callback=_before_any_command,
+        no_args_is_help=True,
+        cls=CommandGroup,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    listed = {
+        command.__name__.rstrip("_").replace("_", "-"): (heading, command)
+        for heading, commands in _GROUPS.items()
+        for command in commands
+    }
+    for name in [only] if only in listed else listed:
+        heading, command = listed[name]
         # `stop` takes no run, and reads one only to say which command was meant.
         settings = {"allow_extra_args": command is cleanup.stop}
-        name = command.__name__.rstrip("_").replace("_", "-")
-        app.command(name, rich_help_panel=heading, context_settings=settings)(command)
-app.command(hidden=True)(machine.ssh_proxy)
-app.add_typer(sim.app, name="sim", cls=CommandGroup, rich_help_panel="Simulator")
+        built.command(name, rich_help_panel=heading, context_settings=settings)(command)
+    if only not in listed:
+        built.command(hidden=True)(machine.ssh_proxy)
+        built.add_typer(sim.app, name="sim", cls=CommandGroup, rich_help_panel="Simulator")
+    return built
+
+
+app = _build_app()
 
 
 def main() -> None:
@@ -112,7 +124,7 @@ def main() -> None:
     gc.set_threshold(500_000, 50, 100)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="ebbtide")
+        _build_app(only="".join(sys.argv[1:2]))(prog_name="ebbtide")
     except Exception as error:
         # The raised error's module is loaded already. Importing the others would only cost time.
         loaded = (name for name in _EXPECTED if f"ebbtide.{name.partition(':')[0]}" in sys.modules)

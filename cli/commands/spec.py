@@ -1,5 +1,6 @@
 """`init`, `import`, `check` and `schema`. None needs a cloud or a server."""
 
+import os
 import shutil
 import sys
 from dataclasses import asdict
@@ -76,6 +77,8 @@ def check(
 
     Example: ebbtide check train.yaml
     """
+    # Or pydantic reads the entry points of every installed package, to find its plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     from ...spec.loading.loader import inspect
 
     report = inspect(spec_path(file), overrides or ())

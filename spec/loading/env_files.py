@@ -5,8 +5,6 @@ import io
 import os
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-
 from ..errors import Fault, SpecError
 from ..models.train import TrainSpec
 from ..text import read_text
@@ -16,6 +14,8 @@ _SECRET_WORDS = ("TOKEN", "KEY", "APIKEY", "PASSWORD", "PASSWD", "PASS", "CREDEN
 
 def read_env_file(path: str | Path) -> dict[str, str]:
     """Return the file's variables, with no `$NAME` expanded. Raises SpecError with every fault."""
+    from dotenv.parser import parse_stream
+
     variables, faults = dict[str, str](), list[Fault]()
     for entry in parse_stream(io.StringIO(read_text(path, limit_mb=1))):
         if entry.key is not None and entry.value is not None:

@@ -85,3 +85,13 @@ def test_help_loads_no_slow_library():
         f"assert not set({slow}) & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", source], check=True, capture_output=True)
+
+
+def test_status_loads_no_pydantic(tmp_path):
+    source = (
+        "import sys; from ebbtide.cli.main import app; "
+        "app(['status', '--simulate', '--json'], standalone_mode=False); "
+        "assert 'pydantic' not in sys.modules"
+    )
+    env = os.environ | {"EBBTIDE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", source], env=env, check=True, capture_output=True)
