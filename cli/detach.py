@@ -11,7 +11,7 @@ import typer
 
 from ..infra.local import terminal
 from .options import ledger_of
-from .output import print_summary
+from .summary import print_summary
 
 
 def detach(*, simulate: bool, as_json: bool) -> Callable[[str], None]:
@@ -44,6 +44,7 @@ def detach(*, simulate: bool, as_json: bool) -> Callable[[str], None]:
 
 
 def _report(child: int, source: int, *, simulate: bool, as_json: bool) -> NoReturn:
+    """In the parent, print the run's id once the child sends it, or exit with the child's code."""
     from ..runs.reporting.summary import summarize
 
     for number in (signal.SIGINT, signal.SIGTERM):

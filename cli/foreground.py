@@ -18,9 +18,9 @@ from ..infra.local import terminal
 from ..infra.world import World
 from ..runs.ledger import Ledger
 from ..runs.reporting.listeners import watching
-from .output import print_summary
 from .ports import Ports
 from .progress import ProgressDisplay
+from .summary import exit_code_of, print_summary
 
 if TYPE_CHECKING:
     from ..deployments.health import HealthCheck
@@ -36,6 +36,7 @@ _NO_TELEMETRY = {"PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false", "DO_NO
 
 
 def connect_prefect(world: World) -> local_server.LocalServer | None:
+    """Silence Prefect's console log, and use the local server unless the user has their own."""
     for variable, value in (_QUIET_PREFECT | (_NO_TELEMETRY if world.simulated else {})).items():
         os.environ.setdefault(variable, value)
     if not local_server.has_own_server() and not local_server.daemon().endpoints():
@@ -69,17 +70,10 @@ def run_flow(
     display = ProgressDisplay(as_json=as_json, password_hint=hint, simulated=world.simulated)
     health, ledger = HealthCheck(), Ledger(world)
     ports = Ports(ledger, display)
-
-    def go_on_alone(run_id: str) -> None:
-        if leave_terminal and run_id == display.run_id:
-            try:
-                _pack_workdir(ledger, run_id)
-            finally:
-                leave_terminal(run_id)
-
-    display.on_began.append(go_on_alone if leave_terminal else ports.follow)
-    if not leave_terminal:
-        display.on_began.append(partial(display.show_trials, ledger))
+    if leave_terminal:
+        display.on_began.append(partial(_go_to_background, ledger, display, leave_terminal))
+    else:
+        display.on_began += [ports.follow, partial(display.show_trials, ledger)]
     with contextlib.closing(display), contextlib.closing(ports), watching(display):
         try:
             with _handed_over(run, display), health.installed():
@@ -95,17 +89,27 @@ def run_flow(
         signal.signal(number, signal.SIG_DFL)
     summary = summarize(ledger, display.run_id)
     print_summary(ledger, summary, as_json=as_json, spec_file=spec_file)
-    _exit(4 if summary["exit_code"] is None else summary["exit_code"], at_once=health.gave_up)
+    _exit(exit_code_of(summary), at_once=health.gave_up)
 
 
 def _mark_cancelled(ledger: Ledger, run_id: str, health: "HealthCheck") -> None:
-    """Prefect has called the Ctrl-C a crash."""
+    """Mark the flow run as cancelled, since Prefect records a Ctrl-C as a crash."""
     from ..tasks._support.cancellation import mark_cancelled
 
     with contextlib.suppress(Exception, KeyboardInterrupt):
         if (row := ledger.run(run_id)).outcome == "cancelled":
             with health.installed():
                 mark_cancelled(row.flow_run, f"{run_id} was cancelled.")
+
+
+def _go_to_background(
+    ledger: Ledger, display: ProgressDisplay, leave_terminal: Callable[[str], None], run_id: str
+) -> None:
+    if run_id == display.run_id:  # and not one of its steps
+        try:
+            _pack_workdir(ledger, run_id)
+        finally:
+            leave_terminal(run_id)
 
 
 def _pack_workdir(ledger: Ledger, run_id: str) -> None:

@@ -22,12 +22,12 @@ def next_steps(ledger: Ledger, summary: Summary, spec_file: str) -> list[str]:
             steps.append((f"ssh {row.id}{flag}", "a shell with the job's variables"))
         steps.append((f"exec {row.name}{flag} -- {_command(row)}", "your edits, on that machine"))
     if summary["outcome"] != "succeeded" and not row.parent:
-        steps += _again(ledger, row, f"run {spec_file}{flag}", can_keep=failed and not is_kept)
+        steps += _reruns(ledger, row, f"run {spec_file}{flag}", can_keep=failed and not is_kept)
     width = max((len(command) for command, _ in steps), default=0)
     return [f"ebbtide {command:<{width}}  # {purpose}" for command, purpose in steps]
 
 
-def _again(ledger: Ledger, row: RunRow, run: str, *, can_keep: bool) -> list[tuple[str, str]]:
+def _reruns(ledger: Ledger, row: RunRow, run: str, *, can_keep: bool) -> list[tuple[str, str]]:
     steps = []
     if row.spec.get("checkpoints"):
         from ..runs.checkpoints import may_have_checkpoint

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Ports:
-    """Forwards for one run at a time, so that the steps of a pipeline can share a port."""
+    """Forwards ports for one run at a time, so that the steps of a pipeline can share a port."""
 
     def __init__(self, ledger: Ledger, listener: Listener) -> None:
         self._ledger, self._listener = ledger, listener
@@ -32,7 +32,7 @@ class Ports:
     def forward(
         self, run_id: str, node: int, forwards: "Sequence[Forward]", *, exactly: bool
     ) -> None:
-        """With `exactly`, a local port that is taken raises SpecError."""
+        """Forward the ports. With `exactly`, a local port that is taken raises SpecError."""
         from ..jobs.ssh.forwarding import Forwarder
 
         self._forwarder = Forwarder(lambda: self._find_host(run_id, node), self._listener.warn)

@@ -49,7 +49,8 @@ class LiveTrials:
         running = [row for row in rows if row[-1] == "running"][:_MOST_ROWS]
         ended = [row for row in rows if row[-1] != "running"][: max(_MOST_ROWS - len(running), 1)]
         counts = Counter(trial["outcome"] for trial in summary.get("trials", []))
-        counts["waiting"] = math.prod(map(len, spec.get("matrix", {"": ""}).values())) - len(rows)
+        if "matrix" in spec:  # a flow's group has none
+            counts["waiting"] = math.prod(map(len, spec["matrix"].values())) - len(rows)
         tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count > 0)
         budget = f" of {dollars(spec['max_cost'])}" if spec["max_cost"] else ""
         footer = f"{tally}. Spent {dollars(summary['cost_usd'])}{budget}."

@@ -11,7 +11,8 @@ import typer
 from ...infra.local.terminal import shield_terminal
 from ...spec.errors import SpecError
 from ..options import Json, Simulate, complete_run, ledger_of
-from ..output import print_json, print_summary, print_table
+from ..output import print_json, print_table
+from ..summary import print_summary
 
 if TYPE_CHECKING:
     from ...runs.ledger import Ledger
@@ -154,8 +155,8 @@ def _end(
     else:
         for summary in summaries:
             print_summary(ledger, summary, as_json=as_json)
-    family = [id for each in summaries for id in [each["id"], *ledger.descendant_ids(each["id"])]]
-    facts = ledger.run_facts([id for id in family if id in unfinished])
+    ended = [id for each in summaries for id in [each["id"], *ledger.descendant_ids(each["id"])]]
+    facts = ledger.run_facts([id for id in ended if id in unfinished])
     lost = any(each.get("results_lost") for each in facts.values())
     pending = any(summary["cleanup"] == "pending" for summary in summaries)
     raise typer.Exit(4 if pending else 1 if lost else 0)
@@ -164,7 +165,7 @@ def _end(
 def _end_each(
     ledger: "Ledger", rows: "list[RunRow]", end: "Callable[[Ledger, str], str]"
 ) -> list[str]:
-    """Return the ids of the ended runs. An error is raised only once every run has been tried."""
+    """End each run and return their ids. An error is raised only once all have been tried."""
     from ...runs.ledger.database import LedgerError
 
     ids = list(dict.fromkeys(row.id for row in rows))

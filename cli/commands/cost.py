@@ -8,6 +8,7 @@ from ..options import Json, Simulate, complete_run, ledger_of, moment_of
 from ..output import print_csv, print_json, print_table, printable
 
 if TYPE_CHECKING:
+    from ...runs.ledger.spend import Spend
     from ...runs.reporting.billing import Totals
 
 
@@ -51,39 +52,42 @@ def cost(
     dates = {cloud: str(prices_date(cloud) or "unknown") for cloud in sorted(clouds)}
     dated = ", ".join(f"{cloud} {date}" for cloud, date in dates.items())
     simulated = ledger.world.simulated
-    rows = [
-        {
-            "group": spend.group,
-            "cost_usd": None if spend.usd is None else round(spend.usd, 6),
-            "machine_hours": round(spend.machine_hours, 4),
-            "standing": spend.standing,
-        }
-        for spend in groups
-    ]
     known = sum(spend.known_usd for spend in groups)
     total = None if any(spend.usd is None for spend in groups) else round(known, 6)
     totals = read_totals(ledger, read_config().team.budgets)
     if as_json:
         whole = {"by": by, "simulated": simulated, "prices": dates, "total_usd": total}
-        return print_json(whole | {"groups": rows} | _totals_json(totals))
+        return print_json(whole | {"groups": list(map(_spend_json, groups))} | _totals_json(totals))
     if as_csv:
-        cells = [
-            [group, "unknown" if usd is None else f"{usd:.6f}", *rest, simulated, dated]
-            for group, usd, *rest in (row.values() for row in rows)
-        ]
-        return print_csv(
-            [by, "cost_usd", "machine_hours", "standing", "simulated", "prices"], cells
-        )
-    table = [
-        (s.group or "(none)", dollars(s.usd), f"{s.machine_hours:.2f}", "yes" if s.standing else "")
-        for s in groups
-    ]
-    print_table((by.upper(), "COST", "MACHINE HOURS", "STILL BILLING"), table)
+        header = [by, "cost_usd", "machine_hours", "standing", "simulated", "prices"]
+        return print_csv(header, [[*_csv_cells(spend), simulated, dated] for spend in groups])
+    print_table((by.upper(), "COST", "MACHINE HOURS", "STILL BILLING"), map(_table_cells, groups))
     unknown = ", and more at unknown prices" if total is None else ""
     print(f"Total: {dollars(known)}{unknown}{' (simulated)' if simulated else ''}")
     if not run:
         _print_totals(totals)
     print(f"Estimates for machines alone, at list prices{f' dated: {dated}' if dated else ''}.")
+
+
+def _spend_json(spend: "Spend") -> dict[str, Any]:
+    return {
+        "group": spend.group,
+        "cost_usd": None if spend.usd is None else round(spend.usd, 6),
+        "machine_hours": round(spend.machine_hours, 4),
+        "standing": spend.standing,
+    }
+
+
+def _csv_cells(spend: "Spend") -> list[Any]:
+    group, usd, *rest = _spend_json(spend).values()
+    return [group, "unknown" if usd is None else f"{usd:.6f}", *rest]
+
+
+def _table_cells(spend: "Spend") -> list[str]:
+    from ...runs.reporting.summary import dollars
+
+    billing = "yes" if spend.standing else ""
+    return [spend.group or "(none)", dollars(spend.usd), f"{spend.machine_hours:.2f}", billing]
 
 
 def _totals_json(totals: "Totals") -> dict[str, Any]:

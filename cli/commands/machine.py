@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ...runs.ledger import Ledger
     from ...runs.ledger.records import RunRow
 
-_LOOK_EVERY = 5
+_POLL_SECONDS = 5
 
 
 def ssh(
@@ -113,5 +113,5 @@ def _wait_for_end(ledger: "Ledger", row: "RunRow") -> None:
     typer.echo("Ctrl-C ends the forwarding.", err=True)
     with contextlib.suppress(KeyboardInterrupt):
         while ledger.environment(row.environment).state == EnvironmentState.LIVE:
-            time.sleep(_LOOK_EVERY)
+            time.sleep(_POLL_SECONDS)
         typer.echo(f"The machines of {row.id} are gone.", err=True)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ..options import Json, Overrides, Simulate, SpecFile, ledger_of, spec_path
-from ..output import console, print_json, print_table, printable
+from ..output import abridged, console, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from ...runs.ledger import Ledger
@@ -55,7 +55,7 @@ def _plan_pipeline(
 
 
 def _plan_part(ledger: "Ledger", part: "Part") -> dict[str, Any]:
-    """A sweep's plan is that of its first trial, with the prices of the whole."""
+    """Plan one part of a spec. A sweep gets its first trial's plan, with the prices of all."""
     if part.spec.kind == "serve" and not part.model:
         from ...jobs.serving import models
 
@@ -108,8 +108,25 @@ def _show(found: dict[str, Any]) -> None:
             f"\n{found['trials']} trials, {found['max_parallel']} at once. Below is the first."
         )
         for key, values in found["matrix"].items():
-            out.print(printable(f"  {key}: {_abridged(values)}"))
-    out.print(f"\nCandidates, in order ({found['order_reason']})")
+            out.print(printable(f"  {key}: {_listed(values)}"))
+    _show_candidates(found)
+    _show_steps(found)
+    dated = ", ".join(f"{cloud} {date}" for cloud, date in found["prices"].items())
+    out.print(
+        f"\nEach hour, at most: {dollars(found['usd_hour'])}" + (dated and f" (prices: {dated})")
+    )
+    out.print(f"Worst case: {_worst_case(found)}")
+    if upload := found["upload"]:
+        out.print(f"Uploaded, {upload['bytes'] / 1e6:.2f} MB: {_listed(upload['files'])}")
+        out.print(f"Ignored: {_listed(upload['ignored'])}")
+    for caveat in found["caveats"]:
+        out.print(caveat, style="yellow")
+
+
+def _show_candidates(found: dict[str, Any]) -> None:
+    from ...runs.reporting.summary import dollars
+
+    console().print(f"\nCandidates, in order ({found['order_reason']})")
     rows = [
         (
             *(c[key] for key in ("cloud", "location", "machine", "accelerators")),
@@ -119,6 +136,10 @@ def _show(found: dict[str, Any]) -> None:
         for c in found["candidates"]
     ]
     print_table(("CLOUD", "LOCATION", "MACHINE", "GPUS", "MARKET", "EACH HOUR"), rows, "  ")
+
+
+def _show_steps(found: dict[str, Any]) -> None:
+    out = console()
     out.print(f"\nSteps{f' on {kept}, which is kept' if (kept := found['environment']) else ''}")
     for step in found["steps"]:
         flag = "; needs --allow-replace" if step["needs_allow_replace"] else ""
@@ -127,16 +148,6 @@ def _show(found: dict[str, Any]) -> None:
             out.print(f"    {resource['op']} {resource['type']}", style="dim")
         if "error" in step:
             out.print(f"    No preview: {step['error']}", style="yellow")
-    dated = ", ".join(f"{cloud} {date}" for cloud, date in found["prices"].items())
-    out.print(
-        f"\nEach hour, at most: {dollars(found['usd_hour'])}" + (dated and f" (prices: {dated})")
-    )
-    out.print(f"Worst case: {_worst_case(found)}")
-    if upload := found["upload"]:
-        out.print(f"Uploaded, {upload['bytes'] / 1e6:.2f} MB: {_abridged(upload['files'])}")
-        out.print(f"Ignored: {_abridged(upload['ignored'])}")
-    for caveat in found["caveats"]:
-        out.print(caveat, style="yellow")
 
 
 def _show_graph(whole: dict[str, Any]) -> None:
@@ -153,6 +164,5 @@ def _worst_case(found: dict[str, Any]) -> str:
     return by if usd is None else f"{dollars(usd)}, by {by}"
 
 
-def _abridged(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more or "nothing"
+def _listed(names: list[str]) -> str:
+    return abridged(names, _NAMES_SHOWN) or "nothing"

@@ -7,7 +7,7 @@ import typer
 
 from ...spec.errors import SpecError
 from ..options import Json, Node, RunName, Simulate, block_reader, ledger_of
-from ..output import local_time, print_json, print_table, printable
+from ..output import abridged, local_time, print_json, print_table, printable
 
 _MOST_NAMES = 6
 
@@ -44,7 +44,8 @@ def fetch(
         typer.echo(f"Warning: this checkpoint may be torn: {printable(found['doubt'])}.", err=True)
     if as_json:
         return print_json(answer | {"checkpoint": found})
-    print(f"The checkpoint {found['id']} of {row.id} is in {target}: {_names(found['names'])}")
+    names = abridged(found["names"], _MOST_NAMES)
+    print(f"The checkpoint {found['id']} of {row.id} is in {target}: {names}")
 
 
 def checkpoints(name: RunName, simulate: Simulate = False, as_json: Json = False) -> None:
@@ -68,13 +69,8 @@ def checkpoints(name: RunName, simulate: Simulate = False, as_json: Json = False
             each["node"],
             local_time(each["time"], seconds=True),
             amount(each["size"]),
-            _names(each["names"]) + (" (may be torn)" if each["doubt"] else ""),
+            abridged(each["names"], _MOST_NAMES) + (" (may be torn)" if each["doubt"] else ""),
         )
         for each in found
     ]
     print_table(("CHECKPOINT", "NODE", "TAKEN", "SIZE", "HOLDS"), rows)
-
-
-def _names(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return printable(", ".join(names[:_MOST_NAMES])) + (f" and {more} more" if more > 0 else "")

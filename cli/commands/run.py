@@ -22,7 +22,8 @@ from ..options import (
     spec_path,
     world_of,
 )
-from ..output import print_json, print_summary
+from ..output import print_json
+from ..summary import print_summary
 
 if TYPE_CHECKING:
     from ...spec.models.pipeline import Spec
@@ -71,8 +72,8 @@ def run(
     path, overrides = spec_path(file), overrides or []
     if keep is not None and seconds_of(keep, "--keep") < 1:
         raise SpecError("--keep: use 1s or more, such as 2h.")
-    plain = inspect(path, overrides, files=False).spec if keep else None
-    if plain and plain.kind in ("pipeline", "sweep"):
+    written = inspect(path, overrides, files=False).spec if keep else None
+    if written and written.kind in ("pipeline", "sweep"):
         raise SpecError("--keep needs one step's or trial's spec. Run that by itself.")
     keeping = [] if keep is None else ["teardown=never", f"keep_for={keep}"]
     spec = load(path, [*overrides, *keeping])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...spec.errors import SpecError
-from ..options import Json, Simulate
+from ..options import Json, Simulate, ledger_of
 from ..output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -140,7 +140,6 @@ def reset(as_json: Json = False, simulate: Simulate = True) -> None:
     Example: ebbtide sim reset
     """
     from ...runs import guard
-    from ..options import ledger_of
 
     _simulator().reset()
     ledger = ledger_of(simulate=True)

@@ -7,15 +7,8 @@ import typer
 
 from ...spec.errors import SpecError, suggestion
 from ..options import Json, Simulate, complete_run, ledger_of, moment_of, pair_of, seconds_of
-from ..output import (
-    billing_line,
-    elapsed,
-    local_time,
-    print_csv,
-    print_json,
-    print_summary,
-    print_table,
-)
+from ..output import local_time, print_csv, print_json, print_table
+from ..summary import billing_line, elapsed, print_summary
 
 if TYPE_CHECKING:
     from ...runs.ledger import Ledger
@@ -114,16 +107,16 @@ def _note_idle_stops(ledger: "Ledger") -> None:
     from ...runs.ledger.database import LedgerError
     from ...runs.ledger.states import Phase
 
-    for home in ledger.open_environments():
-        if not (home.request and (timeout := home.request["spec"].get("idle_timeout"))):
+    for kept in ledger.open_environments():
+        if not (kept.request and (timeout := kept.request["spec"].get("idle_timeout"))):
             continue
-        last = ledger.run(home.run_id)
+        last = ledger.run(kept.run_id)
         due = (last.ended_at or 0) + seconds_of(timeout, "idle_timeout") < ledger.db.now()
-        if last.phase == Phase.SETTLED and due and current_rate(ledger.open_charges(home.id)) != 0:
+        if last.phase == Phase.SETTLED and due and current_rate(ledger.open_charges(kept.id)) != 0:
             from ...runs.lifecycle.power import note_idle_stops
 
             with contextlib.suppress(LedgerError):
-                note_idle_stops(ledger, home)
+                note_idle_stops(ledger, kept)
 
 
 def _outcome(word: str) -> str:

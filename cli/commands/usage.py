@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ...runs.reporting.usage import UsageRow
 
 _BARS = "▁▂▃▄▅▆▇█"
-_LABEL, _FIGURES = 14, 24
+_LABEL_WIDTH, _FIGURES_WIDTH = 14, 24
 _SERIES = {"gpu_memory": "GPU memory", "cpu": "CPU", "memory": "Memory", "disk": "Disk"}
 
 Span = tuple[float, float, float]
@@ -46,14 +46,15 @@ def usage(name: RunName, simulate: Simulate = False, as_json: Json = False) -> N
 def draw(rows: "list[UsageRow]", columns: int) -> list[str]:
     """Return a line for each series of each node. A full bar is 100%."""
     start = min(_end(row) - row["seconds"] for row in rows)
-    width, end = max(columns - _LABEL - _FIGURES, 20), max(map(_end, rows))
+    width, end = max(columns - _LABEL_WIDTH - _FIGURES_WIDTH, 20), max(map(_end, rows))
     lines = []
     for node in sorted({row["node"] for row in rows}):
         lines.append(f"Node {node}")
         for label, spans in _series([row for row in rows if row["node"] == node]).items():
             mean, peak = _mean(spans, start, end) or 0, max(percent for *_, percent in spans)
             bars = _bars(spans, start, end, width)
-            lines.append(f"  {label:<{_LABEL - 2}}{bars}  mean {mean:3.0f}%  peak {peak:3.0f}%")
+            figures = f"mean {mean:3.0f}%  peak {peak:3.0f}%"
+            lines.append(f"  {label:<{_LABEL_WIDTH - 2}}{bars}  {figures}")
     return lines
 
 
@@ -71,7 +72,7 @@ def _series(rows: "list[UsageRow]") -> dict[str, list[Span]]:
 
 
 def _bars(spans: list[Span], start: float, end: float, width: int) -> str:
-    """A time with no reading, such as that between two attempts, is blank."""
+    """Draw one bar for each column. A time with no reading, as between attempts, is blank."""
     step = (end - start) / width
     means = (_mean(spans, start + n * step, start + (n + 1) * step) for n in range(width))
     return "".join(" " if mean is None else _BARS[round(mean * 7 / 100)] for mean in means)

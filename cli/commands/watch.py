@@ -10,7 +10,7 @@ import typer
 
 from ...infra.local.polling import poll_until
 from ..options import Json, RunName, Simulate, block_reader, ledger_of
-from ..output import print_summary
+from ..summary import exit_code_of, print_summary
 
 if TYPE_CHECKING:
     from ...runs.ledger import Ledger
@@ -42,8 +42,8 @@ def wait(
     display = ProgressDisplay(as_json=as_json, simulated=world.simulated)
     ports, readers = Ports(ledger, display), dict[str, JournalReader]()
 
-    def show_news() -> bool:
-        """Return whether the run is over."""
+    def show_progress() -> bool:
+        """Show what is new, and return whether the run is over."""
         over = not summarize(ledger, row.id)["active"]
         for run in _unseen(ledger, row, readers):
             title = _title(ledger, row, run)
@@ -59,15 +59,15 @@ def wait(
 
     try:
         with contextlib.closing(display), contextlib.closing(ports):
-            if not show_news():
-                poll_until(show_news, every=0.3)
+            if not show_progress():
+                poll_until(show_progress, every=0.3)
     except KeyboardInterrupt:
         cancel = f"ebbtide cancel {row.id}{' --simulate' * world.simulated}"
         typer.echo(f"\nThe run goes on. `{cancel}` stops it.", err=True)
         raise typer.Exit(130) from None
     summary = summarize(ledger, row.id)
     print_summary(ledger, summary, as_json=as_json)
-    raise typer.Exit(4 if summary["exit_code"] is None else summary["exit_code"])
+    raise typer.Exit(exit_code_of(summary))
 
 
 def logs(
@@ -88,7 +88,7 @@ def logs(
     readers, fetch = dict[str, OutputReader](), _Fetcher(ledger)
 
     def print_new_output() -> bool:
-        """Return whether no more output will come."""
+        """Print what is new, and return whether no more output will come."""
         last = not follow or _has_ended(ledger, row)
         fetch(row, at_once=last)
         skip = None if readers else tail
@@ -141,15 +141,15 @@ def _has_ended(ledger: "Ledger", row: "RunRow") -> bool:
 
 
 def _unseen(ledger: "Ledger", row: "RunRow", seen: Container[str]) -> "list[RunRow]":
-    """Those of the run and its members that are not in `seen`, oldest first."""
+    """Return the run and its members, oldest first, except those in `seen`."""
     new = [ledger.run(id) for id in [row.id, *ledger.descendant_ids(row.id)] if id not in seen]
     return sorted(new, key=lambda run: run.created_at)
 
 
 def _title(ledger: "Ledger", shown: "RunRow", run: "RunRow") -> str:
-    """What tells a member's lines from others'. Empty where no other runs beside it."""
-    line = [run, *ledger.ancestors(run)]
-    within = line[: [each.id for each in line].index(shown.id)]
+    """Return the prefix of a member's lines. It is empty if no other member runs beside it."""
+    lineage = [run, *ledger.ancestors(run)]
+    within = lineage[: [each.id for each in lineage].index(shown.id)]
     return " ".join(
         each.options["title"]
         for each in reversed(within)
