@@ -11,17 +11,17 @@ from .errors import SpecError
 
 def home() -> Path:
     """Where the ledger, stacks, logs and results live."""
-    return _folder("EBBTIDE_HOME") or platformdirs.user_data_path("ebbtide")
+    return _path("EBBTIDE_HOME") or platformdirs.user_data_path("ebbtide")
 
 
 def cache() -> Path:
     """Where programs that ebbtide installs for itself live. Safe to delete."""
-    return _folder("EBBTIDE_CACHE") or platformdirs.user_cache_path("ebbtide")
+    return _path("EBBTIDE_CACHE") or platformdirs.user_cache_path("ebbtide")
 
 
 def simulator_home() -> Path:
     """The simulator's own state. Workers that share a simulator use the same folder."""
-    return _folder("EBBTIDE_SIM_HOME") or home() / "simulator"
+    return _path("EBBTIDE_SIM_HOME") or home() / "simulator"
 
 
 def simulate_by_default() -> bool:
@@ -44,15 +44,15 @@ def seconds(variable: str, default: float) -> float:
 
 def catalog_file() -> Path:
     """The user's own machines and prices, which override the built-in catalog if it exists."""
-    return _folder("EBBTIDE_CATALOG") or home() / "catalog.csv"
+    return _path("EBBTIDE_CATALOG") or home() / "catalog.csv"
 
 
 def config_file() -> Path:
     """What a team's specs share. Only a file that `EBBTIDE_CONFIG` names must exist."""
-    return _folder("EBBTIDE_CONFIG") or home() / "config.yaml"
+    return _path("EBBTIDE_CONFIG") or home() / "config.yaml"
 
 
-def _folder(variable: str) -> Path | None:
+def _path(variable: str) -> Path | None:
     value = os.environ.get(variable)
     return Path(value).expanduser().absolute() if value else None
 

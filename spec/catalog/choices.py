@@ -1,4 +1,7 @@
-"""Turns a `resources` entry that leaves a choice into one entry for each machine."""
+"""Turns a `resources` entry that leaves a choice into one entry for each machine.
+
+Such an entry is called open. A wish is one alternative in its `accelerators`, as `L4` or `80GB:8`.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,6 +39,7 @@ class Choice:
 
 class _Option(NamedTuple):
     rank: tuple[bool, int, float]
+    """Whether it is the fallback of `use_spot: auto`, the index of its wish, and its price."""
     entry: Entry
     wish: Any
 

@@ -28,7 +28,7 @@ def gpu_machines(wish: str | None, regions: Mapping[str, Sequence[str]] | None) 
     """The machine that a spec would get for each GPU and count, cheapest first.
 
     `wish` is as for `accelerators`, with any count if it names none. `regions` holds each cloud's;
-    a cloud with none gets its default, and None stands for all that the catalog knows.
+    a cloud with none gets its default, and None means all that the catalog knows.
     """
     every = [(cloud, *each) for cloud in MODELS for each in gpu_sets(cloud)]
     found = [

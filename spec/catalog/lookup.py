@@ -87,7 +87,7 @@ def known_regions(resources: GcpResources | OciResources | GkeResources) -> list
 
 
 def is_offered(resources: GcpResources | OciResources, region: str) -> bool:
-    """False if the catalog has seen the entry's machine, but only in other regions."""
+    """Whether the region has the entry's machine. True if the catalog cannot tell."""
     return region in (known_regions(resources) or [region])
 
 

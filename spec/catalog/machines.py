@@ -84,9 +84,8 @@ def instead(machine: Machine, others: Sequence[Machine], request: MachineResourc
     if not others:
         return "Remove instance_type to have a machine chosen."
     nearest = min(others, key=lambda other: abs(other.size - machine.size))
-    gpus = f"a {request.gpu}" if request.gpu_count == 1 else request.accelerators
-    if gpus and gpus[:3] in ("a A", "a H", "a L", "a R"):
-        gpus = f"an {request.gpu}"
+    article = "an" if (request.gpu or "").startswith(("A", "H", "L", "R")) else "a"
+    gpus = f"{article} {request.gpu}" if request.gpu_count == 1 else request.accelerators
     return f"For {gpus}, use {nearest.name}."
 
 

@@ -28,7 +28,7 @@ _LONGEST_VALUE = 300
 class Draft:
     fields: dict[str, Any] = field(default_factory=dict)
     notes: list[tuple[str, Fault]] = field(default_factory=list)
-    """Each with the field beside which it stands."""
+    """Each with the field above which it is written."""
 
     def note(self, beside: str, source: Section, key: str | None, message: str) -> None:
         if (note := (beside, source.fault(key, message))) not in self.notes:

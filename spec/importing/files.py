@@ -27,7 +27,7 @@ class Imported:
 
 
 def import_file(path: Path) -> Imported:
-    """Raises SpecError for a file that is no task of SkyPilot or dstack."""
+    """Convert a file to a spec. Raises SpecError if it is no task of SkyPilot or dstack."""
     text, config = read_text(path, limit_mb=1), read_config()
     name = re.sub(r"(\.(dstack|sky))?\.ya?ml$", "", path.name) or path.resolve().parent.name
     documents = _documents(text, path)
@@ -60,7 +60,7 @@ def import_file(path: Path) -> Imported:
 
 
 def _documents(text: str, path: Path) -> list[Section]:
-    """SkyPilot writes a pipeline as several documents in one file."""
+    """Parse each YAML document of the file. SkyPilot writes a pipeline as several."""
     found, line = [], 0
     for part in re.split(r"(?m)^---(?=\s|$)", text):
         parsed = parse("\n" * line + part, str(path), is_spec=False)

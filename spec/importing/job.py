@@ -20,7 +20,7 @@ _S3_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 
 
 def add_variable(draft: Draft, source: Section, key: str, name: str, value: str | None) -> None:
-    """A value of None is one that the tool takes from its caller."""
+    """Adds a variable or a secret. A value of None is one that the tool takes from its caller."""
     if fault := name_fault(name):
         draft.note("envs", source, key, f"{name} is left out: {fault.partition('. ')[0]}.")
     elif looks_secret(name) and not re.fullmatch(r"[\d.]+|true|false", value or "", re.IGNORECASE):
@@ -39,7 +39,7 @@ def add_secret(draft: Draft, source: Section, key: str, name: str, value: str | 
 
 
 def local_path(path: str, file: str) -> str:
-    """Returns a path that starts from the file's folder, though it was written for this one."""
+    """Returns a path relative to the file's folder, also if it was written for the current one."""
     folder = Path(file).parent
     if path.startswith(("/", "~")) or (folder / path).exists() or not os.path.exists(path):
         return path
@@ -61,7 +61,7 @@ def machine_path(draft: Draft, source: Section, key: str, path: str) -> str | No
 
 
 def in_workdir(draft: Draft, path: str) -> str:
-    """Returns the place in the workdir that plays the path, with a link to it if it needs one."""
+    """Returns where in the workdir a path is kept. A path outside it gets a link to there."""
     if is_in_workdir(path):
         return path
     place = posixpath.join("linked", "home" * path.startswith("~"), path.lstrip("~/"))
@@ -126,6 +126,13 @@ def keep_machine(draft: Draft, source: Section, key: str | None) -> None:
 
 def finish(draft: Draft, source: Section, run_key: str) -> None:
     """Adds what the scripts imply, and the notes that every import gets."""
+    _inspect_scripts(draft, source, run_key)
+    _note_defaults(draft, source)
+    if (secrets := draft.fields.get("secrets")) and not any(secrets.values()):
+        draft.fields["secrets"] = list(secrets)
+
+
+def _inspect_scripts(draft: Draft, source: Section, run_key: str) -> None:
     fields = draft.fields
     scripts = f"{fields.get('setup') or ''}\n{fields.get('run') or ''}"
     if "container" not in fields and "python" not in fields and re.search(r"\buvx? ", scripts):
@@ -135,18 +142,20 @@ def finish(draft: Draft, source: Section, run_key: str) -> None:
             "the default images have no conda. Use a container that has it, or python and pip."
         )
         draft.note("setup", source, run_key, message)
-    if int(fields.get("num_nodes") or 1) > 1 and re.search(r"\bray start\b", scripts):
+    has_peers = int(fields.get("num_nodes") or 1) > 1
+    if has_peers and re.search(r"\bray start\b", scripts):
         fields["finish_when"] = "rank0"  # so that the other nodes' daemons live until it ends
     tool = TOOLS[fields["compat"]]
     for name in used_variables(scripts, fields["compat"]):
         if name not in tool.variables and name not in fields.get("envs", {}):
             draft.note("run", source, run_key, f"{name} has no equal, and will be empty.")
-    if (
-        re.search(r"\b(mpirun|pdsh)\b|--hostfile", scripts)
-        and int(fields.get("num_nodes") or 1) > 1
-    ):
+    if has_peers and re.search(r"\b(mpirun|pdsh)\b|--hostfile", scripts):
         message = "nodes have no SSH keys for each other, which MPI's launcher needs. Use torchrun."
         draft.note("run", source, run_key, message)
+
+
+def _note_defaults(draft: Draft, source: Section) -> None:
+    fields = draft.fields
     if "workdir" not in fields:
         message = (
             "The folder of this spec is uploaded as the workdir. `ebbtide plan` lists its files."
@@ -156,11 +165,5 @@ def finish(draft: Draft, source: Section, run_key: str) -> None:
         message = "The machine is deleted when the job ends. List in outputs what is to be fetched."
         draft.note("outputs", source, None, message)
     if "max_duration" not in fields:
-        draft.note(
-            "max_duration",
-            source,
-            None,
-            "A job is stopped after 24h, unless max_duration says more.",
-        )
-    if (secrets := fields.get("secrets")) and not any(secrets.values()):
-        fields["secrets"] = list(secrets)
+        message = "A job is stopped after 24h, unless max_duration says more."
+        draft.note("max_duration", source, None, message)

@@ -46,11 +46,11 @@ class Config:
 
     @property
     def machine_clouds(self) -> list[str]:
-        """Those for which an entry with no `cloud` stands."""
+        """The clouds among which ebbtide chooses for an entry that has no `cloud`."""
         return [cloud for cloud in self.clouds if cloud in choices.MODELS]
 
     def completed(self, entry: Entry, cloud: str) -> Entry:
-        """Returns the entry with what it leaves out. A key with no value keeps its default."""
+        """Returns the entry over the cloud's shared keys. A key with no value keeps its default."""
         own = {key for group in _GROUPS if group & entry.keys() for key in group}
         shared = {key: value for key, value in self.clouds.get(cloud, {}).items() if key not in own}
         return _merged(shared, entry) | {"cloud": cloud}
@@ -65,7 +65,7 @@ class Config:
 
 
 def read_config() -> Config:
-    """Raises SpecError with every fault, each with its line."""
+    """Read the config file. Raises SpecError with every fault, each with its line."""
     path = settings.config_file()
     if not path.exists() and not os.environ.get("EBBTIDE_CONFIG"):
         return Config(path)
@@ -73,7 +73,7 @@ def read_config() -> Config:
 
 
 def current_team() -> Team:
-    """For work under way, which a slip in an edit must not disturb: the last valid settings."""
+    """Return the last valid settings, so that a mistake in an edit disturbs no run under way."""
     path = settings.config_file()
     with contextlib.suppress(SpecError):
         _last_valid[path] = read_config().team

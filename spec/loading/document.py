@@ -153,7 +153,7 @@ def is_sweep(spec: dict[str, Any]) -> bool:
 
 
 def _free_name(path: Path) -> str:
-    """A name for the imported spec that the shell's `>` cannot destroy a file by."""
+    """Return an unused name for the imported spec, since the shell's `>` overwrites a file."""
     names = ("ebbtide.yaml", *(f"imported-{number}.yaml" for number in range(1, 100)))
     free = next((name for name in names if not path.with_name(name).exists()), "NEW.yaml")
     return shlex.quote(str(path.with_name(free)))

@@ -36,14 +36,15 @@ def file_variables(spec: TrainSpec) -> dict[str, str]:
 
 
 def job_variables(spec: TrainSpec, *, strict: bool = True) -> dict[str, str]:
-    """`envs`, over `env_file`, over the worker's values of `required_envs`. Holds no secret.
+    """Return the job's variables, without its secrets.
 
-    Unless `strict`, what cannot be had is left out.
+    `envs` wins over `env_file`, which wins over the worker's values of `required_envs`.
+    Unless `strict`, an unreadable file or a missing value is left out.
     """
     from_file = {}
     with contextlib.suppress(*[] if strict else [SpecError]):
         from_file = file_variables(spec)
-    hidden = {name for key, source in spec.secret_sources.items() for name in (key, source.env)}
+    hidden = secret_names(spec)
     variables = {name: os.environ[name] for name in spec.required_envs if name in os.environ}
     variables |= {name: value for name, value in from_file.items() if name not in hidden}
     variables |= spec.envs
@@ -51,6 +52,11 @@ def job_variables(spec: TrainSpec, *, strict: bool = True) -> dict[str, str]:
         fixes = (f"{name} has no value. Pass --env {name}=VALUE, or export it." for name in missing)
         raise SpecError(Fault(fix, field="required_envs") for fix in fixes)
     return variables
+
+
+def secret_names(spec: TrainSpec) -> set[str]:
+    """Return the names of the secrets, and of the variables from which they are read."""
+    return {name for key, each in spec.secret_sources.items() for name in (key, each.env) if name}
 
 
 def looks_secret(name: str) -> bool:

@@ -14,19 +14,12 @@ from ..models.hints import FOREIGN, meant_key
 # Under these keys, pydantic puts the side of the union that it took into an error's location.
 _UNIONS = ("resources", "spec", "run", "workdir")
 _SIDES = (
-    "gcp",
-    "oci",
-    "databricks",
-    "gke",
-    "kubernetes",
-    "train",
-    "serve",
-    "sweep",
-    "text",
-    "mapping",
+    *("gcp", "oci", "databricks", "gke", "kubernetes"),
+    *("train", "serve", "sweep"),
+    *("text", "mapping"),
 )
 # A key of these sections has a meaning of its own, so no misplaced key is said to belong there.
-_NO_HOME_FOR_STRAYS = ("run", "s3", "scale_on", "secrets", "pool", "volume", "autoscale", "mounts")
+_NEVER_SUGGESTED = ("run", "s3", "scale_on", "secrets", "pool", "volume", "autoscale", "mounts")
 _WANTED = {
     "bool": "true or false",
     "int": "a whole number",
@@ -111,25 +104,25 @@ def _unknown_key(key: str, model: type[Model]) -> str:
     trains = "run" in keys or _side(model) in ("gcp", "oci", "databricks")
     if trains and key in FOREIGN:
         return f"unknown key: {FOREIGN[key]}"
-    homes = _homes(key, model)
-    exact = [name for name, found in homes.items() if found == key]
+    sections = _sections_with(key, model)
+    exact = [name for name, found in sections.items() if found == key]
     if (meant := meant_key(key, keys)) and not exact:
         return f"unknown key. Did you mean {meant}?"
     if exact:
         return f"unknown key here. It belongs under {' or '.join(exact)}."
-    if homes:
-        return f"unknown key. Did you mean {' or '.join(map('.'.join, homes.items()))}?"
+    if sections:
+        return f"unknown key. Did you mean {' or '.join(map('.'.join, sections.items()))}?"
     return f"unknown key. Use one of {', '.join(keys)}."
 
 
-def _homes(key: str, model: type[Model]) -> dict[str, str]:
+def _sections_with(key: str, model: type[Model]) -> dict[str, str]:
     """Returns the sections of `model` that take `key`, each with its spelling of it."""
-    homes = {}
+    sections = {}
     for name, field in model.model_fields.items():
         inner = [known for each in _models_in(field.annotation) for known in _keys(each)]
-        if name not in _NO_HOME_FOR_STRAYS and (meant := meant_key(key, inner)):
-            homes[name] = meant
-    return homes
+        if name not in _NEVER_SUGGESTED and (meant := meant_key(key, inner)):
+            sections[name] = meant
+    return sections
 
 
 def _keys(model: type[Model]) -> list[str]:

@@ -39,7 +39,7 @@ _PLACEHOLDERS: dict[str | int, Any] = {
     "metric": "unknown",
     "goal": "min",
 }
-_TELLTALES = {"steps": "pipeline", "matrix": "sweep", "model": "serve"}
+_KIND_BY_KEY = {"steps": "pipeline", "matrix": "sweep", "model": "serve"}
 _MACHINE = ("accelerators", "cpus", "memory", "instance_type", "use_spot")
 # For a finding about the key on the left: the keys beside it that the check also reads.
 _READS: dict[str | int, tuple[str, ...]] = {
@@ -95,7 +95,7 @@ class ErrorRecovery:
                 _replace_invalid(data, place, error["type"], serving=model is ServeSpec)
         return None
 
-    def holds(self, finding: Finding) -> bool:
+    def is_genuine(self, finding: Finding) -> bool:
         """Whether a finding about the recovered model is true of the document too."""
         place = finding.place
         is_reference = place[:1] == ("steps",) and place[2:3] != ("spec",)
@@ -115,7 +115,7 @@ class ErrorRecovery:
     def _kind(self, data: dict[str, Any]) -> str | None:
         kind = lowered(data.get("kind"))
         if kind is None:
-            implied = next((kind for key, kind in _TELLTALES.items() if key in data), "train")
+            implied = next((kind for key, kind in _KIND_BY_KEY.items() if key in data), "train")
             if implied == "train" or "run" in data:
                 return "train"
             self.findings.append(Finding(("kind",), f"this is missing. Add kind: {implied}."))

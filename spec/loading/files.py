@@ -15,7 +15,7 @@ from ..models.resources import Resources, VmResources
 from ..models.serve import ServeSpec
 from ..models.train import TrainSpec
 from ..text import read_text
-from .env_files import file_variables, looks_secret
+from .env_files import file_variables, looks_secret, secret_names
 from .samples import read_samples
 from .savedmodel import find_version
 
@@ -79,8 +79,8 @@ def _variable_findings(spec: TrainSpec) -> Iterator[Finding]:
         exists = os.path.exists(path := spec.env_file or "")
         found = (Finding(("env_file",), str(fault)) for fault in error.faults)
         yield from found if exists else [_missing(("env_file",), path)]
-    sources, available = spec.secret_sources, {*os.environ, *in_file}
-    for name, secret in sources.items():
+    available = {*os.environ, *in_file}
+    for name, secret in spec.secret_sources.items():
         if secret.env and secret.env not in available and not secret.optional:
             message = f"{secret.env} is not set here. The worker that runs the job will need it."
             place = ("secrets", name) if name in spec.secrets else ("container", "login")
@@ -89,7 +89,7 @@ def _variable_findings(spec: TrainSpec) -> Iterator[Finding]:
         if name not in available and name not in spec.envs:
             message = f"{name} is not set here. Pass --env {name}=VALUE to run, or export it."
             yield Finding(("required_envs", index), message, warning=True)
-    hidden = {name for key, secret in sources.items() for name in (key, secret.env)}
+    hidden = secret_names(spec)
     for name, value in in_file.items():
         if fault := name_fault(name) or variable_fault(name, value):
             yield Finding(("env_file",), fault)

@@ -5,17 +5,8 @@ from typing import Any
 DSTACK_TYPES = ("task", "service", "dev-environment", "fleet", "volume", "gateway")
 _SKYPILOT_KEYS = {"file_mounts", "service", "volumes", "config", "event_callback", "pool"}
 _SKYPILOT_RESOURCES = {
-    *(
-        "infra",
-        "any_of",
-        "ordered",
-        "image_id",
-        "disk_tier",
-        "network_tier",
-        "job_recovery",
-        "ports",
-    ),
-    *("autostop", "accelerator_args", "local_disk", "max_hourly_cost"),
+    *("infra", "any_of", "ordered", "image_id", "disk_tier", "network_tier", "job_recovery"),
+    *("ports", "autostop", "accelerator_args", "local_disk", "max_hourly_cost"),
 }
 _SKYPILOT_CLOUDS = ("aws", "azure", "lambda", "runpod", "nebius", "k8s", "vast", "fluidstack")
 # A file that has one of these is a spec with a stray key, which gets a hint of its own.

@@ -32,7 +32,7 @@ class Report:
     faults: list[Fault] = field(default_factory=list)
     warnings: list[Fault] = field(default_factory=list)
     order_reasons: list[list[str]] = field(default_factory=list)
-    """For the spec, or each step, what decided the order of the entries that stand for a choice."""
+    """For the spec, or each step, why the entries that a choice expands to are in their order."""
 
 
 def load(path: str | Path, overrides: Sequence[str] = ()) -> Spec:
@@ -94,7 +94,7 @@ class _Loader:
         if spec is not None:
             with self._collecting_faults():
                 self._anchor(spec)
-                findings += filter(self.recovery.holds, checks.findings(spec, files))
+                findings += filter(self.recovery.is_genuine, checks.findings(spec, files))
         findings = [*resolution.findings, *map(resolution.as_written, findings)]
         faults = self._ordered(self.document.faults + self._located(findings, warnings=False))
         if faults and self.path and could_be_skypilot(self.document.data):

@@ -14,15 +14,18 @@ from .error_recovery import PLACEHOLDER_SPEC
 
 @dataclass
 class Resolution:
-    """What a spec took from the config is part of it from here on, and is stored with its runs."""
+    """Fills in a spec's `resources`, and remembers which written entry each one came from.
+
+    What a spec takes from the config becomes part of it, and is stored with its runs.
+    """
 
     config: Config
     findings: list[Finding] = field(default_factory=list)
-    """By the places of the document as it was written."""
+    """Their key paths are those of the document as it was written."""
     reasons: dict[KeyPath, list[str]] = field(default_factory=dict)
     """For each spec in the document, why its entries are in their order."""
     replaced: list[KeyPath] = field(default_factory=list)
-    """The entries for which a placeholder stands, because no machine fits."""
+    """The entries that a placeholder has replaced, because no machine fits."""
     _sources: dict[KeyPath, list[int]] = field(default_factory=dict)
 
     def apply(self, spec: dict[str, Any], place: KeyPath = ()) -> None:
@@ -60,13 +63,9 @@ class Resolution:
         if not isinstance(entry, dict):
             return [entry]
         cloud = lowered(entry.get("cloud"))
-        clouds = (
-            self.config.machine_clouds
-            if cloud is None
-            else [cloud]
-            if isinstance(cloud, str)
-            else []
-        )
+        if not isinstance(cloud, str | None):
+            return [entry]
+        clouds = self.config.machine_clouds if cloud is None else [cloud]
         variants: list[Entry] = [self.config.completed(entry, name) for name in clouds]
         if len(variants) < 2 and not any(map(choices.is_open, variants)):
             return variants or [entry]

@@ -25,9 +25,9 @@ class Variant:
     """The trials that differ in their variables alone, and so are validated once."""
 
     spec: TrainSpec
-    """The first of them."""
+    """The spec of the first such trial."""
     parameters: Parameters
-    """Without the variables."""
+    """The matrix values that they share."""
     count: int
 
 
@@ -38,7 +38,7 @@ class InvalidTrialError(SpecError):
 
 
 def variants(sweep: SweepSpec) -> list[Variant]:
-    """Raises InvalidTrialError at the first that is no valid spec."""
+    """Return the sweep's variants. Raises InvalidTrialError at the first that is no valid spec."""
     variables = {key: values for key, values in sweep.matrix.items() if _is_variable(key)}
     others = {key: values for key, values in sweep.matrix.items() if key not in variables}
     first = {key: values[0] for key, values in variables.items()}
@@ -110,7 +110,7 @@ def _build(sweep: SweepSpec, base: str, parameters: Parameters) -> TrainSpec:
 
 
 def _for_each_entry(key: str, document: Document) -> list[str]:
-    """`resources.KEY` means every entry, since one that was written may stand for several."""
+    """Expand `resources.KEY` to a key for each entry, since a written one may become several."""
     head, _, rest = key.partition(".")
     entries = document.data.get("resources")
     if head != "resources" or not rest or rest[0].isdecimal() or not isinstance(entries, list):

@@ -14,6 +14,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from ..errors import Finding, shown
 from .units import Duration, gigabytes
 
+HAS_NUL = "this holds a NUL character, which no program can be given. Remove it."
+
 
 def _number_fields(schema: dict[str, Any]) -> None:
     # Prefect's run form orders by `position`, since JSON objects lose their order in its database.
@@ -93,7 +95,7 @@ def lowered(value: Any) -> Any:
 
 
 def tagged(key: str, default: str | None = None) -> BeforeValidator:
-    """Lets the tag of a union come in any case."""
+    """Accepts the tag of a union in upper or lower case."""
 
     def normalise(value: Any) -> Any:
         if isinstance(value, dict) and (tag := value.get(key, default)) is not None:
@@ -101,6 +103,11 @@ def tagged(key: str, default: str | None = None) -> BeforeValidator:
         return value
 
     return BeforeValidator(normalise)
+
+
+def short_for(key: str) -> BeforeValidator:
+    """Reads plain text as a mapping with that text under `key`."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
 def listed(value: Any) -> Any:
@@ -128,13 +135,13 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-def _passable(value: str) -> str:
+def _without_nul(value: str) -> str:
     if "\0" in value:
-        raise ValueError("this holds a NUL character, which no program can be given. Remove it.")
+        raise ValueError(HAS_NUL)
     return value
 
 
-def _filled(value: str) -> str:
+def _not_blank(value: str) -> str:
     if not value.strip():
         raise ValueError("this is empty. Give it a value, or remove the key.")
     return value
@@ -183,10 +190,10 @@ OrText = Also({"type": "string"})
 Verbatim = Annotated[
     str,
     BeforeValidator(_as_text),
-    AfterValidator(_passable),
+    AfterValidator(_without_nul),
     Also({"type": ["number", "boolean", "null"]}),
 ]
-Text = Annotated[str, AfterValidator(_passable), AfterValidator(_filled)]
+Text = Annotated[str, AfterValidator(_without_nul), AfterValidator(_not_blank)]
 WorkdirPath = Annotated[Text, AfterValidator(inside_workdir)]
 Cidrs = Annotated[list[Annotated[str, AfterValidator(_cidr)]], OneOrMore, OrOne]
 Gigabytes = Annotated[float, Field(gt=0), BeforeValidator(in_gigabytes), OrText]

@@ -3,12 +3,23 @@
 import re
 import zoneinfo
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from ..errors import Finding, shown, suggestion
-from .base import Lower, Model, OneOrMore, OrOne, OrText, Text, Verbatim, lasting, matching
+from .base import (
+    Lower,
+    Model,
+    OneOrMore,
+    OrOne,
+    OrText,
+    Text,
+    Verbatim,
+    lasting,
+    matching,
+    short_for,
+)
 from .cron import five_fields
 from .units import Duration
 
@@ -45,10 +56,6 @@ def _timezone(value: str) -> str:
     return value
 
 
-def _bare_cron(value: Any) -> Any:
-    return {"cron": value} if isinstance(value, str) else value
-
-
 Name = Annotated[str, AfterValidator(_name)]
 Labels = dict[Annotated[Text, AfterValidator(_label_key)], Verbatim]
 EventName = Annotated[str, matching(r"\S+", "an event's name", "Write it like dataset.updated.")]
@@ -67,7 +74,7 @@ class Schedule(Model):
     )
 
 
-When = Annotated[Schedule, BeforeValidator(_bare_cron), OrText]
+When = Annotated[Schedule, short_for("cron"), OrText]
 
 
 class ScaleOn(Model):

@@ -18,7 +18,7 @@ class Conventions(NamedTuple):
 
 
 WORKDIR = "EBBTIDE_WORKDIR"
-"""Stands for the workdir's path, which only the machine knows."""
+"""A placeholder for the workdir's path, which only the machine knows."""
 
 TOOLS = {
     "skypilot": Conventions(

@@ -43,7 +43,7 @@ class Condition(NamedTuple):
 
 
 def parse_condition(text: str, steps: Collection[str]) -> Condition:
-    """Raises ValueError, with the cause and the fix."""
+    """Parse a comparison. Raises ValueError with the cause and the fix."""
     parts = [part.strip() for part in re.split(r"([<>=!]+)", text)]
     if len(parts) != 3 or not all(parts):
         raise ValueError(f"{shown(text)} is not one comparison. {_FORM}")

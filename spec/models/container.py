@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from ..errors import Finding, shown
-from .base import Gigabytes, Model, OrText, Text
+from .base import Gigabytes, Model, OrText, Text, short_for
 
 DOCKER_HUB = "docker.io"
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -29,7 +29,7 @@ class Image(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> "Image":
-        """Raises ValueError for a name that Docker would refuse."""
+        """Split a name into its parts. Raises ValueError for one that Docker would refuse."""
         registry, slash, rest = name.partition("/")
         if not (
             slash and re.fullmatch(r"localhost(:\d+)?|[\w-]+((\.[\w-]+)+(:\d+)?|:\d+)", registry)
@@ -111,8 +111,4 @@ class JobContainer(Model):
             yield Finding(("login", "username"), message)
 
 
-def _bare_image(value: Any) -> Any:
-    return {"image": value} if isinstance(value, str) else value
-
-
-ContainerOrImage = Annotated[JobContainer, BeforeValidator(_bare_image), OrText]
+ContainerOrImage = Annotated[JobContainer, short_for("image"), OrText]

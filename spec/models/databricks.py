@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from ..errors import Finding, SpecError, shown
 from . import runtimes
-from .base import Lower, Model, OrText, Text, Verbatim, WholeGigabytes, lasting, matching
+from .base import Lower, Model, OrText, Text, Verbatim, WholeGigabytes, lasting, matching, short_for
 from .common import Autoscale, too_many_labels
 from .resources import Resources
 from .units import Duration
@@ -124,10 +124,6 @@ class Volume(Model):
     )
 
 
-def _bare_name(value: Any) -> Any:
-    return {"name": value} if isinstance(value, str) else value
-
-
 Runtime = Annotated[
     str,
     Lower,
@@ -158,7 +154,7 @@ class DatabricksResources(Resources):
     )
     autoscale: Workers = Field(default=Workers(max=1), description="The range of workers.")
     pool: Pool = Field(default=Pool(), description="The instance pool.")
-    volume: Annotated[Volume, BeforeValidator(_bare_name), OrText] = Field(
+    volume: Annotated[Volume, short_for("name"), OrText] = Field(
         default=Volume(name=DEFAULT_VOLUME),
         description="The volume for the job's data and staged code; a name alone will do. Where "
         "there is no catalog main, the default is in the workspace's default catalog.",

@@ -57,7 +57,7 @@ FOREIGN = {
     "volumes": "mounts shows a bucket as a folder, and checkpoints keeps one across machines.",
     "working_dir": "the job starts in the uploaded workdir. To start elsewhere, use cd in run.",
 }
-# One letter from a key here, and something else.
+# Each is one letter from a key of ours, but is a word with a meaning of its own.
 _NOT_TYPOS = ("host", "mode", "modes", "note", "code", "gpu", "gpus", "tpu", "tpus", "ram", "main")
 
 

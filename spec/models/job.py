@@ -25,7 +25,7 @@ _JOB_VARIABLES = re.compile(
 
 
 def is_url(location: str) -> bool:
-    """False for a local path."""
+    """Whether a location has a scheme, and so is no local path."""
     return re.match(r"[A-Za-z][A-Za-z0-9+]*://", location) is not None
 
 

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from ..errors import Finding
+from .base import HAS_NUL
 from .literals import texts, workdir_paths
 from .resources import VmResources
 from .serve import ServeSpec
@@ -14,12 +15,11 @@ _VARIABLE_BYTES = 128 * 1024
 _ENVIRONMENT_BYTES = 2 * 1024 * 1024
 _NAME_BYTES = 255
 _PATH_BYTES = 4096
-_NUL = "this holds a NUL character, which no program can be given. Remove it."
 _SET_BY_BASH = ("BASHPID", "IFS", "LINENO", "OPTIND", "PPID", "PWD", "RANDOM", "SECONDS")
 
 
 def machine_findings(spec: TrainSpec | ServeSpec) -> Iterator[Finding]:
-    yield from (Finding(place, _NUL) for place, text in texts(spec) if "\0" in text)
+    yield from (Finding(place, HAS_NUL) for place, text in texts(spec) if "\0" in text)
     if isinstance(spec, TrainSpec):
         yield from _variable_findings(spec)
         yield from _path_variable_findings(spec)
@@ -32,7 +32,7 @@ def machine_findings(spec: TrainSpec | ServeSpec) -> Iterator[Finding]:
 def variable_fault(name: str, value: str) -> str | None:
     """Says why no program can be started with this variable. It never repeats the value."""
     if "\0" in value:
-        return _NUL
+        return HAS_NUL
     if _size(f"{name}={value}") >= _VARIABLE_BYTES:
         return "Linux takes 128 KB in one variable at most. Put this in a file, and use inputs."
     return None

@@ -3,12 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from ..errors import Finding, KeyPath, shown
-from .base import Model, OrText, Text
+from .base import Model, OrText, Text, short_for
 from .job import BUCKET_SCHEMES, is_url, path_or_url
 from .kubernetes import OBJECT_NAME
 
@@ -81,11 +81,7 @@ class Mount(Model):
         return self.url.startswith("pvc://")
 
 
-def _bare_url(value: Any) -> Any:
-    return {"url": value} if isinstance(value, str) else value
-
-
-MountOrUrl = Annotated[Mount, BeforeValidator(_bare_url), OrText]
+MountOrUrl = Annotated[Mount, short_for("url"), OrText]
 
 
 def overlap_findings(

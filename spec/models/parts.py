@@ -11,7 +11,7 @@ from .train import TrainSpec
 
 @dataclass(frozen=True)
 class Part:
-    """A spec that has machines of its own, and where it stands in the whole."""
+    """A spec that has machines of its own, and its key path in the whole spec."""
 
     spec: TrainSpec | ServeSpec
     place: KeyPath = ()
@@ -20,8 +20,9 @@ class Part:
     sweep: SweepSpec | None = None
     """The sweep whose trials are made from it."""
     inputs: dict[str, str] = field(default_factory=dict)
-    """What earlier steps supply, as is `model`."""
+    """The inputs that earlier steps supply."""
     model: str | None = None
+    """The model that an earlier step supplies."""
 
     @property
     def own_inputs(self) -> dict[str, str]:

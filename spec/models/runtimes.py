@@ -27,7 +27,7 @@ def default_runtime(gpu: bool) -> str:
 
 
 def is_unsupported(runtime: str, today: date) -> bool:
-    """False for a runtime that is newer than the table."""
+    """Whether a runtime is past its end of support. One newer than the table is not."""
     version = tuple(map(int, runtime.partition(".x")[0].split(".")))
     if version in _LTS_UNTIL:
         return today > _LTS_UNTIL[version]

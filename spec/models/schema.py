@@ -44,9 +44,9 @@ def json_schema() -> dict[str, Any]:
     # config.yaml may supply these, so a file needs none of them.
     for name in ("GcpResources", "OciResources", "GkeResources", "TrainSpec"):
         definition = schema["$defs"][name]
-        supplied = {"project", "compartment", "resources"} | (
-            {"cloud"} if "Gke" not in name else set()
-        )
+        supplied = {"project", "compartment", "resources"}
+        if name != "GkeResources":  # GKE is never chosen for an entry that names no cloud
+            supplied.add("cloud")
         definition["required"] = [key for key in definition["required"] if key not in supplied]
     return {
         "$schema": FileSchema.schema_dialect,

@@ -83,7 +83,7 @@ class SweepSpec(Model):
         return math.prod(map(len, self.matrix.values()))
 
     def parameters(self) -> list[Parameters]:
-        """Each trial's, in the order in which they start. The last key changes fastest."""
+        """Return each trial's parameters, in starting order. The last key changes fastest."""
         combinations = itertools.product(*self.matrix.values())
         return [dict(zip(self.matrix, values, strict=True)) for values in combinations]
 
