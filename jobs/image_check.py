@@ -8,7 +8,7 @@ from ..infra.world import World
 from ..spec.errors import Fault
 from ..spec.models.container import Image
 from ..spec.models.gcp import GcpResources
-from ..spec.models.kubernetes import KubernetesResources
+from ..spec.models.kubernetes import KubernetesResources, PodResources
 from ..spec.models.resources import VmResources
 from ..spec.models.train import TrainSpec
 
@@ -55,7 +55,8 @@ def _may_have_login(entry: Resources, image: Image) -> bool:
         return True
     if isinstance(entry, VmResources):
         return bool(entry.vm_image or entry.startup_script)
-    return isinstance(entry, KubernetesResources)
+    has_secret = isinstance(entry, PodResources) and bool(entry.image_pull_secret)
+    return has_secret or isinstance(entry, KubernetesResources)
 
 
 def _as_worker(image: Image, world: World) -> Answer:

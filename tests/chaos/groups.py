@@ -18,5 +18,5 @@ def write_spec(lab, kind, **fields):
         "sweep": {"spec": "gcp.yaml", "matrix": {"envs.N": [1, 2, 3]}, "max_parallel": 2},
         "pipeline": {"steps": [{"spec": "gcp.yaml"}, {"spec": "oci.yaml"}]},
     }
-    group = {"kind": kind, "name": "job", "max_cost": 5, "grace": fields["grace"]}
+    group = {"kind": kind, "name": "job", "max_cost": 5}
     return lab.spec(json.dumps(group | own[kind]))

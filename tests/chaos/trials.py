@@ -21,6 +21,7 @@ from ebbtide.tests.support.clouds import traces, write_job
 from ebbtide.tests.support.lab import until
 from ebbtide.tests.support.terminal import Terminal
 
+_QUICK = {"grace": "1s", "stop_timeout": "2s"}
 JOB_MOMENTS = ["Run job-", "Trying ", "✓ connect", "✓ upload", "working", "✓ run", "✓ collect"]
 
 _GCP = ["network:Network", "subnetwork:Subnetwork", "firewall:Firewall", "instance:Instance"]
@@ -163,7 +164,7 @@ def _run(lab, trial, terminal, neighbour, cluster, models, podman):
 
 def _write_spec(lab, kind, cluster, models, podman):
     """Returns the spec, and for pods a check of their namespace."""
-    fields = {"grace": "1s", "stop_timeout": "2s", **checkpoints.fields(lab)}
+    fields = _QUICK | checkpoints.fields(lab)
     if kind == "gke":
         return _smoke_test(lab, cluster, models), None
     if kind in pods.KINDS:
@@ -174,8 +175,9 @@ def _write_spec(lab, kind, cluster, models, podman):
         return groups.write_spec(lab, kind, **fields), None
     if kind == "recovery":
         return write_job(lab, "gcp", checkpoints.job(lab, 600), **fields), None
-    if kind == "databricks":
-        del fields["storage"]  # it has a volume
+    if kind == "databricks":  # which takes no snapshots
+        source = "import time; print('working', flush=True); time.sleep(1.5)"
+        return write_job(lab, kind, source, **_QUICK), None
     return write_job(lab, neighbours.KINDS.get(kind, kind), checkpoints.job(lab), **fields), None
 
 
