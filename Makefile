@@ -7,10 +7,11 @@ PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder --dur
 # Modules are compiled when first imported, since the cloud SDKs hold thousands that never are.
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 
-# pip knows the user's package index. INSTALLER=uv is several times faster.
-INSTALLER ?= pip
+# uv is several times faster, and is given pip's index. INSTALLER=pip heeds all of pip's settings.
+INSTALLER ?= uv
 INSTALL_pip := $(PIP)
-INSTALL_uv := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c constraints.txt
+PIP_INDEX = $${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null)}
+INSTALL_uv := UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$(PIP_INDEX)}" $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c constraints.txt
 INSTALL := $(INSTALL_$(INSTALLER))
 
 # With this set, every import is cold and three times slower.
@@ -86,7 +87,7 @@ clean:
 	touch $@
 
 .venv/.product: .venv/.$(INSTALLER) pyproject.toml constraints.txt
-	@echo "Installing ebbtide into .venv. This takes a few minutes, once."
+	@echo "Installing ebbtide into .venv. This happens once."
 	$(INSTALL) -e '.[examples]'
 	touch $@
 

@@ -9,7 +9,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from ebbtide.benchmarks import latency, pods, sweeps, volume
+from ebbtide.benchmarks import first_demo, latency, pods, sweeps, volume
 from ebbtide.tests.support import prefect_server
 from ebbtide.tests.support.lab import Lab
 
@@ -37,6 +37,7 @@ def measure(folder, env, repeats, only):
         "sweep": lambda lab: sweeps.no_ops(lab, no_op),
         "memory": sweeps.memory,
         "ten": latency.ten_at_once,
+        "demo": first_demo.against_release,
         "pods": lambda lab: pods.no_op(lab, repeats),
     }
     for name, group in groups.items():
@@ -48,9 +49,8 @@ def measure(folder, env, repeats, only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument(
-        "--only", nargs="+", help="preemption event commands transfers lines sweep memory ten pods"
-    )
+    groups = "preemption event commands transfers lines sweep memory ten demo pods"
+    parser.add_argument("--only", nargs="+", choices=groups.split())
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="ebbtide-bench-") as folder:
         try:

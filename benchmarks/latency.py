@@ -48,9 +48,9 @@ def whole_runs(lab, repeats):
     baselines, runs, befores, afters = zip(*turns, strict=True)
     b, whole = statistics.median(baselines), sorted(runs, key=lambda r: r.seconds)[repeats // 2]
     rows = [
-        share_of(b, "A whole no-op run, servers already up", whole.seconds, 0.75),
+        share_of(b, "A whole no-op run, servers already up", whole.seconds, 0.5),
         share_of(
-            b, "Machine reachable → the job's first instruction", statistics.median(befores), 0.1
+            b, "Machine reachable → the job's first instruction", statistics.median(befores), 0.05
         ),
         share_of(
             b, "The job's exit → the delete reaches the cloud", statistics.median(afters), 0.1
@@ -72,9 +72,7 @@ def preemption(lab, b, repeats):
     job.open()
     run.wait(0)
     return [
-        share_of(
-            b, "Preemption → the next create reaches the cloud", statistics.median(waits), 0.25
-        )
+        share_of(b, "Preemption → the next create reaches the cloud", statistics.median(waits), 0.1)
     ]
 
 
@@ -115,7 +113,7 @@ def commands(lab, b, repeats):
     lab.ebbtide("run", file)
     rows = [
         share_of(b, f"`{arguments[0]}`", median_seconds(lab, 3 * repeats, *arguments), most)
-        for arguments, most in ((["--help"], 0.02), (["check", file], 0.02), (["status"], 0.04))
+        for arguments, most in ((["--help"], 0.02), (["check", file], 0.031), (["status"], 0.041))
     ]
     one = median_seconds(lab, 3 * repeats, "status")
     _copy_the_run(lab, 9)

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+import select
 import statistics
-import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,13 +42,13 @@ class Timed:
 def timed(lab, *arguments, **options):
     began, peak = time.monotonic(), 0
     started = lab.start(*arguments, **options)
-    while True:
-        with contextlib.suppress(OSError, IndexError):
-            status = Path(f"/proc/{started.pid}/status").read_text()
-            peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            started.process.wait(0.05)
-            return Timed(time.monotonic() - began, peak, started.wait(0))
+    # A descriptor for the process, since `wait` with a timeout polls and notices the end late.
+    with open(os.pidfd_open(started.pid), "rb", buffering=0) as process:
+        while not select.select([process], [], [], 0.05)[0]:
+            with contextlib.suppress(OSError, IndexError):
+                status = Path(f"/proc/{started.pid}/status").read_text()
+                peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
+    return Timed(time.monotonic() - began, peak, started.wait(0))
 
 
 def median_seconds(lab, times, *arguments):

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import json
 import os
 import socket
@@ -55,7 +56,7 @@ def listen(home: Path) -> socket.socket:
 
 
 def configure(home: Path, url: str) -> None:
-    password = password_file(home).read_text()
+    password = password_file(home).read_text().strip()
     os.environ |= {
         "PREFECT_HOME": str(home),
         "PREFECT_API_URL": f"{url}/api",
@@ -74,6 +75,10 @@ def configure(home: Path, url: str) -> None:
         ),
         # Otherwise a queued `scale` run waits 30 s before it asks for the slot again.
         "PREFECT_SERVER_DEPLOYMENTS_CONCURRENCY_SLOT_WAIT_SECONDS": "5",
+        # By default each change of a task's state is a transaction of its own.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+        # Prefect rounds this down to whole seconds, and at 0 it keeps a core busy.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "DO_NOT_TRACK": "1",
     }
 
@@ -94,6 +99,9 @@ async def serve(home: Path, listener: socket.socket, url: str) -> None:
     serving = asyncio.create_task(server.serve([listener]))
     while not server.started and not serving.done():
         await asyncio.sleep(0.05)
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     if server.started:
         activity.last = time.monotonic()
         write_whole(home / "endpoints.json", json.dumps({"pid": os.getpid(), "url": url}))
@@ -115,6 +123,7 @@ def main() -> None:
             listener = listen(home)
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             configure(home, url)
+            gc.disable()  # until it has started: what it loads stays for good
             asyncio.run(serve(home, listener, url))
     except Timeout:
         print("Another server has this folder.")

@@ -193,6 +193,9 @@ def _start(spec: "Spec", options: dict[str, Any], simulate: bool, **display: Any
 
 def _flow(kind: str) -> Any:
     from ... import flows
+
+    if kind != "group":
+        return getattr(flows, kind)
     from ...flows.sweep import resume_group
 
-    return resume_group if kind == "group" else getattr(flows, kind)
+    return resume_group

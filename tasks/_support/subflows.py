@@ -1,6 +1,7 @@
 """Runs a group's members as subflows, and gives each a Prefect future."""
 
 import contextlib
+import copy
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -108,7 +109,8 @@ def _call(run: Run, title: str, after: list[State[Any]]) -> State[Any]:
     done = [state for state in after if state.is_completed() and state.state_details.task_run_id]
     # With its parent's tags, a member is marked as crashed too if the process dies.
     with handing_over(run), unnumbered or contextlib.nullcontext(), tags(*flow_run.get_tags()):
-        named = flow.with_options(flow_run_name=lambda: title[:200])
+        named = copy.copy(flow)  # `with_options` would work out the parameters' schema again
+        named.flow_run_name = lambda: title[:200]
         return named(run.spec, run.world.simulated, return_state=True, wait_for=done)
 
 

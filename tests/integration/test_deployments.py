@@ -128,8 +128,12 @@ def test_prefects_own_command_overrides_a_field_and_retry_resumes_the_run(lab):
     assert [found["key"] for found in artifacts[:2]] == ["greet-summary", "greet-plan"]
     for words in ("succeeded", "Estimated cost", "g2-standard-4", "| upload |", "Results"):
         assert words in artifacts[0]["data"]
-    tasks = {found["name"] for found in lab.server.ask("POST", "/task_runs/filter", of_run)}
-    assert {"wait_until_ready", "upload", "run_job", "collect", "teardown"} <= tasks
+
+    def tasks():
+        return {found["name"] for found in lab.server.ask("POST", "/task_runs/filter", of_run)}
+
+    until(lambda: "teardown" in tasks(), "the server to record the tasks", every=0.5)
+    assert {"wait_until_ready", "upload", "run_job", "collect", "teardown"} <= tasks()
     provisioned = lab.server.events("ebbtide.provisioned")
     assert f"ebbtide.simulated.run.{run['id']}" in {
         event["resource"]["prefect.resource.id"] for event in provisioned

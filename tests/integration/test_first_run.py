@@ -80,8 +80,13 @@ def _check_local_server(lab, printed):
     artifact = ask(server, "GET", "/artifacts/digits-summary/latest")["data"]
     assert f"{summary['id']} (simulated)" in artifact
     assert "| Outcome | succeeded |" in artifact
-    tasks = ask(server, "POST", "/task_runs/filter", {"sort": "EXPECTED_START_TIME_ASC"})
-    assert [task["name"] for task in tasks] == [
+
+    def tasks():
+        found = ask(server, "POST", "/task_runs/filter", {"sort": "EXPECTED_START_TIME_ASC"})
+        return [task["name"] for task in found]
+
+    until(lambda: "teardown" in tasks(), "the server to record the tasks", every=0.5)
+    assert tasks() == [
         "check",
         *("gcp.create_network", "gcp.create_service_account", "gcp.create_instances"),
         *("wait_until_ready", "upload", "run_job", "collect", "teardown"),
