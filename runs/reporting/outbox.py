@@ -1,4 +1,8 @@
-"""Notifications that wait in the ledger, so that any process can send one, and only one does."""
+"""Notifications that wait in the ledger, so that any process can send them.
+
+A sender claims a message, and deletes it only once it is sent. If the sender dies, the claim
+expires and another sends the message.
+"""
 
 import contextlib
 import contextvars
@@ -20,7 +24,8 @@ Channel = Literal["url", "block", "event"]
 MOST_TRIES = 3
 _RETRY_SECONDS = 240
 _STALE_SECONDS = 86400
-_POSTED, _WAITING = "notified", "outbox"
+_CLAIM_SECONDS = 600
+_POSTED, _WAITING, _CLAIMED = "notified", "outbox", "sending"
 
 
 @dataclass(frozen=True)
@@ -66,10 +71,13 @@ def waiting(ledger: Ledger) -> dict[str, Message]:
 
 
 def due(ledger: Ledger, channel: Channel) -> dict[str, Message]:
+    expired = ledger.db.now() - _CLAIM_SECONDS
+    claimed = {key for key, at in ledger.facts(_CLAIMED).items() if at > expired}
     return {
         key: message
         for key, message in waiting(ledger).items()
         if message.channel == channel
+        and key not in claimed
         and message.tries < MOST_TRIES
         and time.time() >= message.created_at + message.tries * _RETRY_SECONDS
     }
@@ -79,15 +87,16 @@ def deliver(ledger: Ledger, channel: Channel, send: Callable[[Message], None]) -
     """Send what is due, side by side. What fails is queued again."""
 
     def attempt(key: str, message: Message) -> None:
-        taken = facts.delete().where(facts.c.owner == _WAITING, facts.c.key == key)
-        if not ledger.db.write(taken):
+        if not _claim(ledger, key, message):
             return
+        ending: sql.Executable = facts.delete().where(_fact(_WAITING, key))
         try:
             send(message)
         except Exception as error:
             why = str(error) if isinstance(error, DeliveryError) else type(error).__name__
             again = replace(message, tries=message.tries + 1, error=why)
-            ledger.db.write(ledger.db.fact_update(_WAITING, key, asdict(again)))
+            ending = facts.update().where(_fact(_WAITING, key)).values(value=asdict(again))
+        ledger.db.write(ending, facts.delete().where(_fact(_CLAIMED, key)))
 
     with ThreadPoolExecutor(8) as pool:
         for each in due(ledger, channel).items():
@@ -107,4 +116,27 @@ def start_sender(ledger: Ledger, channel: Channel, module: str) -> None:
 def drop_stale(ledger: Ledger) -> None:
     old = time.time() - _STALE_SECONDS
     if stale := [key for key, value in ledger.facts(_WAITING).items() if value["created_at"] < old]:
-        ledger.db.write(facts.delete().where(facts.c.owner == _WAITING, facts.c.key.in_(stale)))
+        ours = facts.c.owner.in_([_WAITING, _CLAIMED])
+        ledger.db.write(facts.delete().where(ours, facts.c.key.in_(stale)))
+
+
+def _claim(ledger: Ledger, key: str, message: Message) -> bool:
+    """Claim the message, unless another sender holds it or has tried it since it was read."""
+    now = ledger.db.now()
+    # An update that changes nothing locks the row, so senders decide one after another.
+    lock = facts.update().where(_fact(_WAITING, key)).values(key=key).returning(facts.c.value)
+
+    def claim(connection: sql.Connection) -> bool:
+        if [row.value["tries"] for row in connection.execute(lock)] != [message.tries]:
+            return False
+        claimed_at = connection.scalar(sql.select(facts.c.value).where(_fact(_CLAIMED, key)))
+        if claimed_at is not None and claimed_at > now - _CLAIM_SECONDS:
+            return False
+        connection.execute(ledger.db.fact_update(_CLAIMED, key, now))
+        return True
+
+    return ledger.db.transact(claim)
+
+
+def _fact(owner: str, key: str) -> sql.ColumnElement[bool]:
+    return (facts.c.owner == owner) & (facts.c.key == key)

@@ -103,3 +103,32 @@ def test_a_page_on_loopback_does_not_replace_the_teams_link(ledger):
     for url in ("http://127.0.0.1:1", "http://worker:4281", "http://127.0.0.1:2"):
         links.note_overview(ledger, url)
     assert links.overview(ledger, "job-x") == "http://worker:4281/runs/job-x"
+
+
+def test_a_message_whose_sender_died_is_sent_once_its_claim_expires(ledger, deliver, monkeypatch):
+    def die(_):
+        raise SystemExit
+
+    notifications.notify(ledger, "budget", "once", "why", title="a title")
+    outbox.deliver(ledger, "url", die)
+    assert deliver() == []
+    monkeypatch.setattr(outbox, "_CLAIM_SECONDS", -1)
+    assert (deliver(), deliver()) == (["a title"], [])
+    assert ledger.facts("sending") == {}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_senders_that_saw_the_same_message_try_it_once(ledger, deliver, monkeypatch, fails):
+    notifications.notify(ledger, "budget", "once", "why", title="a title")
+    seen, sent = outbox.due(ledger, "url"), []
+    monkeypatch.setattr(outbox, "due", lambda *_: seen)
+
+    def send(message):
+        sent.append(message)
+        outbox.deliver(ledger, "url", sent.append)
+        if fails:
+            raise outbox.DeliveryError("refused")
+
+    outbox.deliver(ledger, "url", send)
+    outbox.deliver(ledger, "url", sent.append)
+    assert len(sent) == 1
