@@ -108,12 +108,10 @@ def check_policies(
 def _statements(api: OciApi) -> str:
     """The policies of the compartment and of all above it, a statement to a line."""
     lines: list[str] = []
-    ocid = api.place.compartment
-    while ocid:
+    for ocid in lookups.compartments_to_root(api):
         here = OciApi(api.world, api.place.model_copy(update={"compartment": ocid}))
         for policy in here.listing("identity", "list_policies"):
             lines += (" ".join(statement.split()) for statement in policy.statements)
-        ocid = api.call("identity", "get_compartment", ocid).compartment_id
     return "\n".join(lines)
 
 

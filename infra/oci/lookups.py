@@ -28,16 +28,25 @@ def is_sold_out(api: OciApi, domain: str, shape: str, ocpus: int | None) -> bool
     asked: dict[str, Any] = {"instanceShape": shape}
     if ocpus:
         asked["instanceShapeConfig"] = {"ocpus": ocpus}
-    question = {
-        "compartmentId": api.place.compartment,
-        "availabilityDomain": domain,
-        "shapeAvailabilities": [asked],
-    }
     try:
+        question = {
+            # OCI gives the report for the root compartment only.
+            "compartmentId": compartments_to_root(api)[-1],
+            "availabilityDomain": domain,
+            "shapeAvailabilities": [asked],
+        }
         report = api.call("compute", "create_compute_capacity_report", question)
     except CloudError:
         return False
     return any(found.availability_status != "AVAILABLE" for found in report.shape_availabilities)
+
+
+def compartments_to_root(api: OciApi) -> list[str]:
+    """The OCIDs of the compartment and of each one above it. The last is the tenancy's."""
+    found = [api.place.compartment]
+    while parent := api.call("identity", "get_compartment", found[-1]).compartment_id:
+        found.append(parent)
+    return found
 
 
 def reserved_domain(api: OciApi, ocid: str) -> str:

@@ -10,7 +10,7 @@ FOR_WORKER = tuple(
         "manage virtual-network-family in compartment {compartment}",
         "manage compute-management-family in compartment {compartment}",
         "manage auto-scaling-configurations in compartment {compartment}",
-        "manage compute-capacity-reports in compartment {compartment}",
+        "manage compute-capacity-reports in tenancy",
         "read metrics in compartment {compartment}",
         "inspect work-requests in compartment {compartment}",
         "inspect compartments in tenancy",

@@ -97,6 +97,8 @@ class Rest:
 
     def _capacity(self, request: Request, region: str) -> Json:
         asked = request.json()
+        if asked.get("compartmentId") != TENANCY:
+            raise errors.invalid("compartmentId must be the root compartment.")
         full = self._world.faults.peek("stockout", ["oci", region, asked["availabilityDomain"]])
         status = {"availabilityStatus": "OUT_OF_HOST_CAPACITY" if full else "AVAILABLE"}
         return asked | {"shapeAvailabilities": [s | status for s in asked["shapeAvailabilities"]]}
