@@ -42,7 +42,7 @@ def prune(
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         except OSError as failure:
             error = str(failure)
-        if what == "results" and not dry_run:
+        if what == "results" and not dry_run and error is None:
             ledger.db.write(runs.update().where(runs.c.id == run_id).values(outputs=None))
         found.append(Pruned(run_id, what, str(path), size, error))
     return found

@@ -67,3 +67,13 @@ def test_prune_goes_on_when_another_reaper_has_deleted_a_folder_first(ledger, st
     monkeypatch.setattr(pruning, "_stored", lambda *_: listed)
     assert [each.run for each in pruning.prune(ledger, 86400)] == [second[0]]
     assert left(ledger, "runs") == set()
+
+
+def test_a_run_still_names_the_results_that_could_not_be_deleted(ledger, stored, monkeypatch):
+    def refuse(path):
+        raise PermissionError(path)
+
+    old = stored(31)
+    monkeypatch.setattr(pruning.shutil, "rmtree", refuse)
+    assert all(each.error for each in pruning.prune(ledger, 86400, results=True))
+    assert ledger.run(old).outputs == "somewhere"
