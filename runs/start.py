@@ -159,9 +159,10 @@ def _inheritable(ledger: Ledger, name: str) -> EnvironmentRow | None:
 def _take_over(ledger: Ledger, kept: EnvironmentRow, run_id: str, record: sql.Insert) -> Lease:
     # Refused before the lease is taken, because taking it starts a dead run's grace afresh.
     if ledger.run(last := kept.run_id).phase != Phase.SETTLED:
+        flag = " --simulate" * ledger.world.simulated
         raise LeaseHeldError(
             f"{last} has not finished with {kept.name}. Wait for it or, if its flow is gone, "
-            f"run `ebbtide resume {last}` or `ebbtide cancel {last}`."
+            f"run `ebbtide resume {last}{flag}` or `ebbtide cancel {last}{flag}`."
         )
     live = (environments.c.id == kept.id) & (environments.c.state == EnvironmentState.LIVE)
 
@@ -251,7 +252,8 @@ def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
     if row.phase == Phase.CLEANING_UP or (row.phase == Phase.WORKING and row.cancel_asked):
         return  # it was being ended, and the flow only finishes that
     if environment.state == EnvironmentState.ENDING:
-        raise SpecError(f"{row.id} is being torn down. Run `ebbtide reap`, then resume it.")
+        flag = " --simulate" * run.world.simulated
+        raise SpecError(f"{row.id} is being torn down. Run `ebbtide reap{flag}`, then resume it.")
     if environment.state == EnvironmentState.ENDED:
         try:
             run.update_environment(

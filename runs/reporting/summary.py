@@ -119,7 +119,8 @@ def _finish(
 ) -> Summary:
     """Add what the run's own rows do not say: a dead flow, a group's members and the exit code."""
     if row.outcome == Outcome.RUNNING and not has_flow(environment, now):
-        fix = f"`ebbtide resume {row.id}` goes on with it, `ebbtide cancel {row.id}` ends it."
+        run = row.id + " --simulate" * ledger.world.simulated
+        fix = f"`ebbtide resume {run}` goes on with it, `ebbtide cancel {run}` ends it."
         summary["outcome"], summary["reason"] = "interrupted", f"Its flow is gone. {fix}"
     fault = row.fault
     if (parameters := row.options.get("parameters")) is not None:
@@ -136,7 +137,7 @@ def _finish(
 
 
 def _cost(attempts: list[AttemptRow], charges: list[ChargeRow], now: float) -> float | None:
-    priced = all(attempt.request["candidate"]["offer"]["usd_hour"] for attempt in attempts)
+    priced = all(each.request["candidate"]["offer"]["usd_hour"] is not None for each in attempts)
     usd = cost.spent(charges, now) if charges or priced else None
     return None if usd is None else round(usd, 6)
 
