@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from .. import settings
 from ..catalog import choices
 from ..errors import Fault, Finding, SpecError, suggestion
-from ..models.base import Model, listed
+from ..models.base import Model, listed, lowered
 from ..models.gcp import region_of
 from ..models.team import Team
 from ..models.train import TrainResources
@@ -124,7 +124,9 @@ def _of_entry(entry: Entry, model: type[Model]) -> Iterator[Finding]:
     if "accelerators" in entry:
         yield Finding(("accelerators",), "each spec names its own GPUs. Remove this.")
     checked = {
-        k: v for k, v in entry.items() if k != "accelerators" and (k, v) != ("use_spot", "auto")
+        k: v
+        for k, v in entry.items()
+        if k != "accelerators" and (k, lowered(v)) != ("use_spot", "auto")
     }
     try:
         model.model_validate(checked)

@@ -223,3 +223,9 @@ def test_gpus_lists_what_a_spec_would_get_cheapest_first(job):
     }
     with pytest.raises(SpecError, match="Did you mean H100"):
         gpu_machines("H1000", {})
+
+
+def test_the_configuration_takes_auto_in_any_case_as_a_spec_does(job, write):
+    write("clouds: {gcp: {use_spot: Auto}}", "home/config.yaml")
+    spec = load(job(resources="cloud: gcp, project: p, accelerators: L4"))
+    assert machines(spec) == [("gcp", "L4:1", True), ("gcp", "L4:1", False)]
