@@ -83,12 +83,11 @@ class Runs:
         task = _only_task(given)
         run_id, clusters = random.randrange(10**14, 10**15), self._workspace.clusters
         if "new_cluster" in task:
+            _require_access(task["new_cluster"].get("single_user_name"), "a job cluster")
             cluster = clusters.create_for_job(run_id, task["new_cluster"])
         else:
             cluster = clusters.get(task.get("existing_cluster_id", ""))
-        if cluster.inputs.get("singleUserName", USER) != USER:
-            message = f"Single-user check failed: user '{USER}' may not use cluster {cluster.id}."
-            raise CloudError(message, 403, "PERMISSION_DENIED")
+            _require_access(cluster.inputs.get("singleUserName"), f"cluster {cluster.id}")
         run = self._runs[str(run_id)] = {
             "id": run_id,
             "name": given.get("run_name", "Untitled"),
@@ -229,6 +228,12 @@ class Runs:
 
 def _cluster_id(run: Json) -> str:
     return run["task"].get("existing_cluster_id") or run["cluster"]
+
+
+def _require_access(single_user: str | None, cluster: str) -> None:
+    if single_user not in (None, USER):
+        message = f"Single-user check failed: user '{USER}' may not use {cluster}."
+        raise CloudError(message, 403, "PERMISSION_DENIED")
 
 
 def _only_task(given: Json) -> Json:

@@ -50,12 +50,15 @@ class Oci(Plugin):
     def routes(self) -> Sequence[Route]:
         return [
             Route("POST", "/_sim/oci/load", self._autoscalers.set_load),
-            Route(
-                "POST", "/_sim/oci/advance", lambda r: self._principals.advance(r.json()["seconds"])
-            ),
+            Route("POST", "/_sim/oci/advance", self._advance),
             Route("POST", "/oci/{region}/v1/x509", self._principals.federate, bearer=False),
             *Rest(self.world, self._instances, self._pools, self._principals).routes(),
         ]
+
+    def _advance(self, request: Request) -> None:
+        if not isinstance(seconds := request.json().get("seconds"), int | float):
+            raise errors.invalid("seconds must be a number.")
+        self._principals.advance(seconds)
 
     def refusal(self, kind: str, resource: Resource) -> CloudError:
         return errors.for_fault(kind, resource)
