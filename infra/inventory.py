@@ -62,8 +62,8 @@ class Inventory(Protocol):
         """All that any ebbtide installation made here, in an order in which it can be deleted.
 
         That is whatever carries the installation label or has a name that starts with `ebb-`,
-        and is not yet wholly gone. Users' data, such as a volume, is never listed. A listing that
-        is partial raises.
+        and is not yet wholly gone. Users' data, such as a volume, is listed only if the cloud has
+        copied our labels to it, and `delete` then refuses it. A listing that is partial raises.
         """
         ...
 

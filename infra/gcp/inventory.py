@@ -4,18 +4,19 @@ import json
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from ..errors import TransientError
+from ..errors import CloudError, TransientError
 from ..inventory import Resource, confirm_deleted, is_ours
 from .api import GcpApi, Json, relative
 
 _NAT = "gcp:compute/routerNat:RouterNat"
+_DISK = "gcp:compute/disk:Disk"
 _ACCOUNT = "gcp:serviceaccount/account:Account"
 _DELETE_TIMEOUT = 180
 # In an order in which they can be deleted.
 _COLLECTIONS = {
     "aggregated/forwardingRules": "gcp:compute/forwardingRule:ForwardingRule",
     "aggregated/instances": "gcp:compute/instance:Instance",
-    "aggregated/disks": "gcp:compute/disk:Disk",
+    "aggregated/disks": _DISK,
     "aggregated/addresses": "gcp:compute/address:Address",
     "aggregated/routers": "gcp:compute/router:Router",
     "global/firewalls": "gcp:compute/firewall:Firewall",
@@ -44,9 +45,15 @@ class ComputeInventory:
             relative(d["source"]) for d in attached if d.get("autoDelete") and "source" in d
         }
         found = (resource for kind, item in items for resource in _resources(kind, item))
-        return [resource for resource in found if resource.id not in following]
+        # Volumes come last, so that the refusal to delete one holds up nothing else.
+        return sorted((each for each in found if each.id not in following), key=_is_volume)
 
     def delete(self, resource: Resource) -> None:
+        if _is_volume(resource):
+            raise CloudError(
+                f"{resource} holds the data of a Kubernetes volume, so it was not deleted and "
+                "still bills. Delete it, or remove its ebbtide labels to keep it."
+            )
         # A NAT is a part of its router, which exists for nothing else.
         path = resource.id.rpartition("/")[0] if resource.type == _NAT else resource.id
         self._api.operate("DELETE", f"compute/v1/{path}")
@@ -108,6 +115,12 @@ def labels_of(item: Json) -> dict[str, str]:
     except ValueError:
         described = {}
     return item.get("labels") or (described if isinstance(described, dict) else {})
+
+
+def _is_volume(resource: Resource) -> bool:
+    """Whether it is the disk of a user's PersistentVolume, to which GKE copies our labels."""
+    is_marked = resource.name.startswith("pvc-") or "goog-gke-volume" in resource.labels
+    return resource.type == _DISK and is_marked
 
 
 def _resources(kind: str, item: Json) -> Iterator[Resource]:
