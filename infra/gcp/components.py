@@ -34,7 +34,7 @@ class GcpComponent(StepComponent):
         )
 
     def child(self, **options: Any) -> pulumi.ResourceOptions:
-        # Names are fixed, so a replacement cannot stand beside what it replaces.
+        # Names are fixed, so a replacement cannot exist beside what it replaces.
         return pulumi.ResourceOptions(
             parent=self, provider=self._provider, delete_before_replace=True, **options
         )
@@ -194,21 +194,6 @@ class InstancesComponent(GcpComponent):
         self.register_outputs({"names": self.names})
 
     def _add(self, name: str, rank: int, step: InstancesStep) -> "gcp.compute.Instance":
-        public = gcp.compute.InstanceNetworkInterfaceAccessConfigArgs(network_tier="PREMIUM")
-        interface = gcp.compute.InstanceNetworkInterfaceArgs(
-            subnetwork=step.subnet,
-            nic_type=families.nic_type(step.machine_type),
-            access_configs=None if step.private else [public],
-        )
-        gpus, identity = None, None
-        if step.attached_gpu:
-            gpus = [
-                gcp.compute.InstanceGuestAcceleratorArgs(type=step.attached_gpu, count=step.gpus)
-            ]
-        if step.service_account:
-            identity = gcp.compute.InstanceServiceAccountArgs(
-                email=step.service_account, scopes=["cloud-platform"]
-            )
         reserved = step.reservation
         instance = gcp.compute.Instance(
             name,
@@ -216,10 +201,10 @@ class InstancesComponent(GcpComponent):
             zone=step.zone,
             machine_type=step.machine_type,
             boot_disk=_boot_disk(step, rank),
-            network_interfaces=[interface],
-            guest_accelerators=gpus,
+            network_interfaces=[_interface(step)],
+            guest_accelerators=_attached_gpus(step),
             scheduling=_scheduling(step),
-            service_account=identity,
+            service_account=_identity(step),
             metadata=_metadata(step),
             labels=step.labels,
             tags=[step.tag],
@@ -249,6 +234,27 @@ class InstancesComponent(GcpComponent):
         return instance
 
 
+def _interface(step: InstancesStep) -> "gcp.compute.InstanceNetworkInterfaceArgs":
+    public = gcp.compute.InstanceNetworkInterfaceAccessConfigArgs(network_tier="PREMIUM")
+    return gcp.compute.InstanceNetworkInterfaceArgs(
+        subnetwork=step.subnet,
+        nic_type=families.nic_type(step.machine_type),
+        access_configs=None if step.private else [public],
+    )
+
+
+def _attached_gpus(step: InstancesStep) -> "list[gcp.compute.InstanceGuestAcceleratorArgs] | None":
+    if not step.attached_gpu:
+        return None
+    return [gcp.compute.InstanceGuestAcceleratorArgs(type=step.attached_gpu, count=step.gpus)]
+
+
+def _identity(step: InstancesStep) -> "gcp.compute.InstanceServiceAccountArgs | None":
+    if not (email := step.service_account):
+        return None
+    return gcp.compute.InstanceServiceAccountArgs(email=email, scopes=["cloud-platform"])
+
+
 def _affinity(reservation: Reservation) -> "gcp.compute.InstanceReservationAffinityArgsDict":
     return {
         "type": "SPECIFIC_RESERVATION",
@@ -276,9 +282,10 @@ def _scheduling(step: InstancesStep) -> "gcp.compute.InstanceSchedulingArgs":
     notice = gcp.compute.InstanceSchedulingPreemptionNoticeDurationArgs(
         seconds=step.preemption_notice
     )
+    migrates = model == "STANDARD" and not step.has_gpus and families.can_migrate(step.machine_type)
     return gcp.compute.InstanceSchedulingArgs(
-        # GPUs cannot migrate. E2 refuses TERMINATE unless it is spot.
-        on_host_maintenance="MIGRATE" if model == "STANDARD" and not step.has_gpus else "TERMINATE",
+        # E2 refuses TERMINATE unless it is spot.
+        on_host_maintenance="MIGRATE" if migrates else "TERMINATE",
         provisioning_model=model,
         preemptible=step.spot,
         automatic_restart=False,

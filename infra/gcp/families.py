@@ -11,6 +11,7 @@ _HYPERDISK_ONLY = ("a3-ultragpu", "a4", "g4-", "c4", "n4", "m4", "x4", "h4")
 _GVNIC = ("a3-", "a4", "g4-", "c3", "c4", "n4", "m3", "m4", "h3", "h4", "t2a")
 _LOCAL_SSD = ("a2-ultragpu", "a3-", "a4")
 _BUILT_IN_GPUS = ("a2-", "a3-", "a4", "g2-", "g4-")
+_NO_MIGRATION = ("h3-", "h4d-")
 
 
 def disk_type(machine: str) -> str:
@@ -28,6 +29,11 @@ def has_local_ssd(machine: str) -> bool:
 def has_gpus(offer: Offer) -> bool:
     """Whether the machine has GPUs, also if the catalog does not know its type."""
     return offer.gpu_count > 0 or offer.machine.startswith(_BUILT_IN_GPUS)
+
+
+def can_migrate(machine: str) -> bool:
+    """Whether a type without GPUs can move to another host, and so run through maintenance."""
+    return not (machine.startswith(_NO_MIGRATION) or "-metal" in machine)
 
 
 def changes_in_place(old: str, new: str) -> bool:
