@@ -69,6 +69,12 @@ class LaunchRequest(BaseModel):
         entries = self.spec.resources
         return entries[self.candidate.entry] if isinstance(entries, list) else entries
 
+    @property
+    def train_spec(self) -> TrainSpec:
+        """The spec, for code that runs only for a training job."""
+        assert isinstance(self.spec, TrainSpec)
+        return self.spec
+
     def resources_as(self, kind: type[EntryT]) -> EntryT:
         """The entry, for code that runs only on that kind's cloud."""
         entry = self.resources

@@ -90,7 +90,7 @@ class Gcp(MachineCloud[GcpResources]):
         by_duration = request.kept or resources.flex_start
         if not (stages.seconds_until_stop(request) if by_duration else stages.delete_at(request)):
             return "GCP takes one only from limits that end within 120 days."
-        if stages.ends_unattended(request) and not stages.has_identity(request):
+        if stages.ends_unattended(request) and not stages.has_identity(self.api, request):
             return (
                 "A machine that no worker comes back to powers itself off, which cancels its "
                 "deadline and leaves its disk. With a service_account it deletes itself instead."

@@ -9,7 +9,7 @@ from ...spec.models.gcp import LONGEST_FLEX_START, GcpResources
 from ...spec.models.job import is_url
 from ...spec.models.resources import Network
 from ...spec.models.train import TrainSpec
-from ..errors import CapacityError
+from ..errors import CapacityError, CloudError
 from ..request import DEADLINE_MARGIN, LaunchRequest
 from ..ssh_sources import ssh_sources
 from ..stage import StageContext
@@ -86,11 +86,11 @@ def firewall_sources(network: Network, world: World) -> list[str]:
 
 def create_service_account(context: Context) -> str | None:
     request, resources = context.request, context.resources
-    reads, writes = buckets(_spec(request), request.seed_storage)
+    reads, writes = buckets(request.train_spec, request.seed_storage)
     if resources.service_account:
         return resources.service_account
     api = GcpApi(context.world)
-    repository = repository_to_grant(api, _spec(request))
+    repository = repository_to_grant(api, request.train_spec)
     if not (reads or writes or repository):
         return None
     step = ServiceAccountStep(
@@ -211,23 +211,23 @@ def _as_created(machines: InstancesStep, builder: Builder) -> InstancesStep:
     return machines if change in (Change.RECREATE, Change.REPLACE) else same
 
 
-def _spec(request: LaunchRequest) -> TrainSpec:
-    assert isinstance(request.spec, TrainSpec)
-    return request.spec
-
-
 def _buckets(locations: Iterable[str | None]) -> list[str]:
     return sorted({url.split("/")[2] for url in locations if url and url.startswith("gs://")})
 
 
-def has_identity(request: LaunchRequest) -> bool:
+def has_identity(api: GcpApi, request: LaunchRequest) -> bool:
     named = request.resources_as(GcpResources).service_account
-    return bool(named) or any(buckets(_spec(request), request.seed_storage))
+    if named or any(buckets(request.train_spec, request.seed_storage)):
+        return True
+    try:
+        return repository_to_grant(api, request.train_spec) is not None
+    except CloudError:  # the stage that makes the account reports it
+        return False
 
 
 def ends_unattended(request: LaunchRequest) -> bool:
     """Whether the machine ends its own bill if no worker comes, its results being in a bucket."""
-    return not request.kept and is_url(_spec(request).storage or "")
+    return not request.kept and is_url(request.train_spec.storage or "")
 
 
 def delete_at(request: LaunchRequest) -> float | None:
@@ -236,7 +236,7 @@ def delete_at(request: LaunchRequest) -> float | None:
 
 
 def seconds_until_stop(request: LaunchRequest) -> int | None:
-    spec = _spec(request)
+    spec = request.train_spec
     spans = [spec.max_duration, spec.stop_timeout, spec.grace, spec.keep_for]
     seconds = sum(span.seconds for span in spans if span) + DEADLINE_MARGIN
     if request.resources_as(GcpResources).flex_start:

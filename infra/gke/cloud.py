@@ -2,6 +2,7 @@
 
 from ...spec.models.gke import GkeResources
 from ..cloud import CheckResult
+from ..gcp.api import GcpApi
 from ..gcp.errors import RULES
 from ..inventory import Inventory
 from ..kubernetes.cloud import ClusterCloud
@@ -58,6 +59,10 @@ class Gke(ClusterCloud[GkeResources]):
         ]
         if request.num_nodes > 1 and len(request.candidate.offer.zones) != 1:
             lines.append("The nodes may be in different zones. To keep them close, name one zone.")
+        if request.spec.kind == "train" and (
+            warning := GcpApi(self.world).login_warning(request.spec.max_duration.seconds)
+        ):
+            lines.append(warning)
         return lines
 
     def missing_deadline(self, request: LaunchRequest, builder: Builder) -> str | None:

@@ -29,6 +29,8 @@ def diagnose(
     yield (reachable := project.check_access())
     if not reachable.ok:
         return
+    if spec and spec.kind == "train":
+        yield from project.check_session(spec.max_duration.seconds)
     yield project.check_api("container", GkeInventory(world, project.id).resources)
     yield from project.check_roles(
         [role for role in roles.FOR_CLUSTERS if not (subnet and role is roles.NETWORKS)]

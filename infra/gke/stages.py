@@ -11,7 +11,7 @@ from ..gcp.api import GcpApi
 from ..gcp.policies import SHIELDED_VM, Policies
 from ..gcp.stages import buckets, buckets_to_grant
 from ..kubernetes import stages as kubernetes
-from ..kubernetes.job_config import NodePool, train_spec
+from ..kubernetes.job_config import NodePool
 from ..kubernetes.steps import AccountOutputs
 from ..stage import StageContext
 from . import node_groups
@@ -117,8 +117,8 @@ def _shared(context: Context) -> dict[str, Any]:
 
 def _buckets(context: Context) -> tuple[list[str], list[str]]:
     """The buckets on which the pods need a grant to read, and to write."""
-    reads, writes = buckets(train_spec(context.request), context.request.seed_storage)
-    if "GOOGLE_CREDENTIALS" in train_spec(context.request).secrets:
+    reads, writes = buckets(context.request.train_spec, context.request.seed_storage)
+    if "GOOGLE_CREDENTIALS" in context.request.train_spec.secrets:
         return [], []
     return buckets_to_grant(GcpApi(context.world), reads, writes), writes
 

@@ -7,7 +7,6 @@ import time
 
 from ...spec.models.container import JobContainer
 from ...spec.models.kubernetes import ANY_GPU, KubernetesResources, PodResources, Toleration
-from ...spec.models.train import TrainSpec
 from ..request import DEADLINE_MARGIN, LaunchRequest
 from ..step import Outputs
 from ..world import World
@@ -26,11 +25,6 @@ class NodePool(Outputs):
     selector: dict[str, str]
 
 
-def train_spec(request: LaunchRequest) -> TrainSpec:
-    assert isinstance(request.spec, TrainSpec)
-    return request.spec
-
-
 def pod_resources(request: LaunchRequest) -> PodResources:
     assert isinstance(request.resources, PodResources)
     return request.resources
@@ -43,7 +37,7 @@ def job_step(
     account: str | None,
     pool: NodePool | None,
 ) -> JobStep:
-    spec, entry = train_spec(request), pod_resources(request)
+    spec, entry = request.train_spec, pod_resources(request)
     waits = entry.schedule_timeout.seconds + 2 * world.boot_timeout + spec.grace.seconds
     birth = Birth(
         at=math.floor(time.time()),
@@ -65,7 +59,7 @@ def job_step(
 
 def ends_at(world: World, request: LaunchRequest) -> float | None:
     """When the cluster ends the pods: after the limits, `grace` and `keep_for`."""
-    spec = train_spec(request)
+    spec = request.train_spec
     kept = spec.keep_for.seconds if request.kept and spec.keep_for else 0
     if request.deadline is None or kept == math.inf:
         return None
@@ -83,7 +77,7 @@ def docker_config(container: JobContainer, password: str) -> str:
 
 
 def _shape(request: LaunchRequest, account: str | None, pool: NodePool | None) -> PodShape:
-    spec, entry, offer = train_spec(request), pod_resources(request), request.candidate.offer
+    spec, entry, offer = request.train_spec, pod_resources(request), request.candidate.offer
     assert spec.container
     if isinstance(entry, KubernetesResources):
         account, cpus, memory = entry.service_account, entry.cpus, entry.memory

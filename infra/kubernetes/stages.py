@@ -71,7 +71,7 @@ def create_job(
         same = step.model_copy(update={"birth": old.step.birth})
         step = same if same.change_from(old.step) is Change.UPDATE else step
     job = builder.apply(step)
-    container = job_config.train_spec(request).container
+    container = request.train_spec.container
 
     def store_login(_: Pause) -> None:
         assert container and container.login
