@@ -20,7 +20,7 @@ def print_summary(
     """Print the summary. `spec_file` is what follows `ebbtide run` to start the spec again."""
     if as_json:
         return print_json(summary)
-    from ..runs.reporting.summary import cleanup_word, dollars, gpu_line, may_leak, results_line
+    from ..runs.reporting.formatting import cleanup_word, dollars, gpu_line, may_leak, results_line
     from ..runs.reporting.trials import number
     from .next_steps import next_steps
 
@@ -63,7 +63,7 @@ def exit_code_of(summary: "Summary") -> int:
 
 def billing_line(summary: "Summary") -> str:
     """Return the hourly cost of what still bills and the command that ends it, or nothing."""
-    from ..runs.reporting.summary import dollars
+    from ..runs.reporting.formatting import dollars
 
     rate = summary["usd_per_hour"]
     if summary["cleanup"] == "clean" or (rate == 0 and summary["cleanup"] != "kept"):

@@ -11,7 +11,8 @@ from rich.text import Text
 
 from ..runs.ledger import Ledger
 from ..runs.ledger.database import LedgerError
-from ..runs.reporting.summary import dollars, summarize
+from ..runs.reporting.formatting import dollars
+from ..runs.reporting.summary import summarize
 from ..runs.reporting.trials import TrialTable
 from .output import table_lines
 

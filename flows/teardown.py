@@ -4,7 +4,8 @@ from prefect import flow, get_run_logger
 
 from ..runs import guard
 from ..runs.ledger import Ledger
-from ..runs.reporting.summary import dollars, summarize
+from ..runs.reporting.formatting import dollars
+from ..runs.reporting.summary import summarize
 from ..tasks import RunFailedError, Summary
 from ..tasks._support.opening import choose_world, spec_name
 from ..tasks._support.summary_artifact import renew_summaries

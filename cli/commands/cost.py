@@ -42,7 +42,7 @@ def cost(
     """
     from ...runs.ledger.spend import spend_by
     from ...runs.reporting.billing import read_totals
-    from ...runs.reporting.summary import dollars
+    from ...runs.reporting.formatting import dollars
     from ...spec.catalog import prices_date
     from ...spec.loading.config import read_config
 
@@ -84,7 +84,7 @@ def _csv_cells(spend: "Spend") -> list[Any]:
 
 
 def _table_cells(spend: "Spend") -> list[str]:
-    from ...runs.reporting.summary import dollars
+    from ...runs.reporting.formatting import dollars
 
     billing = "yes" if spend.standing else ""
     return [spend.group or "(none)", dollars(spend.usd), f"{spend.machine_hours:.2f}", billing]
@@ -108,7 +108,7 @@ def _totals_json(totals: "Totals") -> dict[str, Any]:
 
 
 def _print_totals(totals: "Totals") -> None:
-    from ...runs.reporting.summary import dollars
+    from ...runs.reporting.formatting import dollars
 
     today, month = (dollars(totals.spent_this(per)) for per in ("day", "month"))
     print(f"Now: {dollars(totals.usd_per_hour)} an hour. Today: {today}. This month: {month}.")

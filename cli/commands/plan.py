@@ -98,7 +98,7 @@ def _order(spec: "TrainSpec | ServeSpec", reasons: list[str]) -> dict[str, str]:
 
 
 def _show(found: dict[str, Any]) -> None:
-    from ...runs.reporting.summary import dollars
+    from ...runs.reporting.formatting import dollars
 
     out = console()
     name = f"the step {found['step']}, {found['name']}" if "step" in found else found["name"]
@@ -124,7 +124,7 @@ def _show(found: dict[str, Any]) -> None:
 
 
 def _show_candidates(found: dict[str, Any]) -> None:
-    from ...runs.reporting.summary import dollars
+    from ...runs.reporting.formatting import dollars
 
     console().print(f"\nCandidates, in order ({found['order_reason']})")
     rows = [
@@ -158,7 +158,7 @@ def _show_graph(whole: dict[str, Any]) -> None:
 
 
 def _worst_case(found: dict[str, Any]) -> str:
-    from ...runs.reporting.summary import dollars
+    from ...runs.reporting.formatting import dollars
 
     usd, by = found["worst_case_usd"], found["worst_case_by"]
     return by if usd is None else f"{dollars(usd)}, by {by}"

@@ -141,7 +141,7 @@ def _print_runs(found: "list[Summary]", *, simulated: bool) -> None:
 
 
 def _cells(run: "Summary", *, shows_rate: bool) -> dict[str, str | None]:
-    from ...runs.reporting.summary import cleanup_word, dollars
+    from ...runs.reporting.formatting import cleanup_word, dollars
 
     rate = run["usd_per_hour"]
     return {

@@ -25,7 +25,8 @@ def usage(name: RunName, simulate: Simulate = False, as_json: Json = False) -> N
 
     Example: ebbtide usage train
     """
-    from ...runs.reporting.summary import gpu_line, summarize
+    from ...runs.reporting.formatting import gpu_line
+    from ...runs.reporting.summary import summarize
     from ...runs.reporting.usage import usage_rows
 
     ledger = ledger_of(simulate)

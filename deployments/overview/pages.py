@@ -15,8 +15,9 @@ from ...runs.remote_logs import update_logs
 from ...runs.reporting import links
 from ...runs.reporting.billing import read_billing, read_totals
 from ...runs.reporting.concerns import find_concerns
+from ...runs.reporting.formatting import cleanup_word, dollars, span
 from ...runs.reporting.logs import last_lines
-from ...runs.reporting.summary import cleanup_word, dollars, span, summaries
+from ...runs.reporting.summary import summaries
 from ...runs.reporting.trials import number
 from ...runs.reporting.usage import usage_rows
 from ...spec.loading.config import current_team

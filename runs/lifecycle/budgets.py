@@ -13,7 +13,7 @@ from ..ledger.budget import lasting
 from ..ledger.records import RunRow
 from ..ledger.team_budget import WARNING_SHARE, BudgetBalance, Demand
 from ..reporting import concerns
-from ..reporting.summary import dollars
+from ..reporting.formatting import dollars
 from .run import Run
 
 # What saving the results and deleting the machines usually take, in the cloud's polls.

@@ -12,8 +12,8 @@ from ..ledger.queries import LEDGER_REPLACED
 from ..ledger.team_budget import WARNING_SHARE, BudgetBalance
 from . import outbox
 from .billing import Billing
+from .formatting import dollars, may_leak, span
 from .notifications import notify
-from .summary import dollars, may_leak, span
 from .usage import usage_rows
 
 IDLE_SECONDS = 15 * 60

@@ -7,9 +7,10 @@ from ...spec.loading.config import current_team
 from ...spec.models.team import Event
 from ..ledger import Ledger
 from . import links, outbox
+from .formatting import dollars
 from .listeners import Listener
 from .outbox import Message
-from .summary import dollars, summarize
+from .summary import summarize
 from .summary_types import Summary
 
 _LONGEST_REASON = 1500

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .formatting import dollars
 from .members import ranked
-from .summary import dollars
 from .summary_types import Summary
 
 _MOST_METRICS_SHOWN = 5

@@ -13,7 +13,8 @@ from prefect.runtime import flow_run
 from ...runs.ledger import Ledger
 from ...runs.ledger.database import LedgerError
 from ...runs.lifecycle.run import Run
-from ...runs.reporting.summary import dollars, summarize
+from ...runs.reporting.formatting import dollars
+from ...runs.reporting.summary import summarize
 from ...runs.reporting.trials import TrialTable
 from ...spec.catalog import Offer
 from ...spec.models.group import GroupSpec

@@ -13,7 +13,8 @@ from prefect.exceptions import ObjectNotFound
 from ...runs.ledger.queries import Ledger, run_owner
 from ...runs.ledger.schema import facts
 from ...runs.reporting import links
-from ...runs.reporting.summary import cleanup_word, dollars, gpu_line, results_line, summarize
+from ...runs.reporting.formatting import cleanup_word, dollars, gpu_line, results_line
+from ...runs.reporting.summary import summarize
 from ...runs.reporting.summary_types import Summary
 from .artifacts import store
 from .log_forwarder import flow_logger
