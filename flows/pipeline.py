@@ -34,9 +34,9 @@ def pipeline(
         managed_run(spec, simulate, resume=resume, overrides=overrides, key="") as run,
         members_of(run) as group,
     ):
-        if run.held and run.held.is_active:
-            with run.held.activity.task():
-                _run_steps(run.held, group)
+        if held := run.active:
+            with held.activity.task():
+                _run_steps(held, group)
     return run.result()
 
 

@@ -33,7 +33,7 @@ def sweep(
     """
     with managed_run(spec, simulate, resume=resume, overrides=overrides, key="") as run:
         assert isinstance(run.spec, SweepSpec)
-        if (held := run.held) and held.is_active:
+        if held := run.active:
             with held.activity.task():
                 code = pack_code(held.world, run.id, run.spec, held.read_block)
                 every = trials(run.spec)
@@ -54,7 +54,7 @@ def resume_group(spec: GroupSpec, simulate: bool, resume: str) -> Summary:
         manage(spec, simulate, Options(), resume, "") as run,
         members_of(run, spec.max_parallel) as group,
     ):
-        if run.held and run.held.is_active:
+        if run.active:
             group.submit_recorded()
             group.require_success()
     return run.result()

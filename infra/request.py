@@ -37,9 +37,8 @@ class Candidate(BaseModel):
 
     def __str__(self) -> str:
         offer = self.offer
-        gpus = f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else ""
         price = "price unknown" if offer.usd_hour is None else f"${offer.usd_hour:.2f}/h"
-        details = ", ".join(filter(None, [gpus, "spot" if offer.spot else "", price]))
+        details = ", ".join(filter(None, [offer.accelerators, "spot" if offer.spot else "", price]))
         return f"{offer.machine} in {offer.cloud} {self.location} ({details})"
 
 

@@ -110,7 +110,7 @@ def _describe(request: LaunchRequest) -> dict[str, Any]:
         "cloud": request.resources.cloud,
         "location": request.candidate.location,
         "machine": offer.machine,
-        "accelerators": f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else None,
+        "accelerators": offer.accelerators,
         "spot": offer.spot,
         "usd_hour": offer.usd_hour,
     }

@@ -78,21 +78,12 @@ def begin(
     ledger, run_id = Ledger(world), new_id(spec.name)
     kept = _inheritable(ledger, spec.name) if is_kept(spec) else None
     home = giver.environment if giver else kept
-    record = runs.insert().values(
-        id=run_id,
-        name=spec.name,
-        kind=spec.kind,
+    record = _new_row(ledger, run_id, spec).values(
         environment=home.id if home else run_id,
         inherited=kept is not None,
         key=key,
         parent=parent,
-        spec=spec.model_dump(mode="json"),
-        labels=spec.labels,
         options=asdict(options) | {"handed_from": giver and giver.id},
-        grace=max((part.spec.grace.seconds for part in parts_of(spec)), default=_GROUP_GRACE),
-        timings=[],
-        created_at=ledger.db.clock,
-        **_WORKING,
     )
     if giver:
         lease = _succeed(giver, spec, run_id, record)
@@ -145,6 +136,21 @@ _WORKING: dict[str, Any] = {
     "standing": [],
     "ended_at": None,
 }
+
+
+def _new_row(ledger: Ledger, run_id: str, spec: RunSpec) -> sql.Insert:
+    """The insert of a working run, with the columns that its spec decides."""
+    return runs.insert().values(
+        id=run_id,
+        name=spec.name,
+        kind=spec.kind,
+        spec=spec.model_dump(mode="json"),
+        labels=spec.labels,
+        grace=max((part.spec.grace.seconds for part in parts_of(spec)), default=_GROUP_GRACE),
+        timings=[],
+        created_at=ledger.db.clock,
+        **_WORKING,
+    )
 
 
 def _inheritable(ledger: Ledger, name: str) -> EnvironmentRow | None:

@@ -66,7 +66,7 @@ class ManagedRun:
         if self._attempted or self.spec.kind in GROUP_KINDS:
             raise MisuseError("A train or serve run has one loop over `run.attempts()`.")
         self._attempted = True
-        if not (run := self.held) or not run.is_active:
+        if not (run := self.active):
             return
         attempts = Provisioner(run).attempts()
         while not run.activity.is_closed:
@@ -82,6 +82,11 @@ class ManagedRun:
         if self.monitor and not self.monitor.is_done:
             raise MisuseError("A run has no result until its block has been left.")
         return summarize(self.ledger, self.id)
+
+    @property
+    def active(self) -> Run | None:
+        """The held run, unless it is finished or has only its cleanup left."""
+        return self.held if self.held and self.held.is_active else None
 
     def wait_to_retry(self, retry: int) -> None:
         if self.held:

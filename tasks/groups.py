@@ -41,7 +41,7 @@ class Group:
 
     def __init__(self, run: ManagedRun, max_parallel: int | None) -> None:
         self.id = run.id
-        self._run, self._held = run, run.held if run.held and run.held.is_active else None
+        self._run, self._held = run, run.active
         self._subflows = Subflows(run)
         self._scheduler = self._held and Scheduler(
             self._held, max_parallel, partial(resume_when_free, run.ledger.world)

@@ -16,7 +16,7 @@ def apply_program(run: ManagedRun, name: str, program: Program) -> dict[str, Any
     stack lasts as long as the run's environment, over all attempts. It is destroyed from its
     state, so the watchdog and `reap` can do that without your code.
     """
-    if not (held := run.held) or not held.is_active:
+    if not (held := run.active):
         return programs.stored_outputs(run.ledger, run.id, name)
     with held.activity.task():
         return programs.apply_program(held, name, program)

@@ -165,7 +165,7 @@ class StepStore:
         self, row: StepRow, run_id: str, usd_hour: float | None, machines: int | None
     ) -> None:
         """Charge the step to this run from now on. `machines` None keeps the present number."""
-        running = (charges.c.step == row.name) & charges.c.ended_at.is_(None)
+        running = _open_charge(row.name)
         values = {"run_id": run_id, "step": row.name, "cloud": row.cloud, "usd_hour": usd_hour}
 
         def change(connection: sql.Connection) -> None:
@@ -182,13 +182,12 @@ class StepStore:
 
     def recharge(self, row: StepRow, run_id: str, machines: int | None = None) -> None:
         """Move the step's running charge, if it has one, to this run at the same price."""
-        running = (charges.c.step == row.name) & charges.c.ended_at.is_(None)
-        for last in self.ledger.db.rows(charges.select().where(running)):
+        for last in self.ledger.db.rows(charges.select().where(_open_charge(row.name))):
             self.charge(row, run_id, last.usd_hour, machines)
 
     def recount(self, row: StepRow, machines: int, since: float | None) -> None:
         """Record that this many of the step's machines have billed since then, or since now."""
-        running = (charges.c.step == row.name) & charges.c.ended_at.is_(None)
+        running = _open_charge(row.name)
         now = self.ledger.db.now()
 
         def change(connection: sql.Connection) -> None:
@@ -216,5 +215,8 @@ class StepStore:
         self.fence.write(mark, self._end_of_charge(name))
 
     def _end_of_charge(self, name: str) -> sql.Update:
-        running = (charges.c.step == name) & charges.c.ended_at.is_(None)
-        return charges.update().where(running).values(ended_at=self.ledger.db.clock)
+        return charges.update().where(_open_charge(name)).values(ended_at=self.ledger.db.clock)
+
+
+def _open_charge(step: str) -> sql.ColumnElement[bool]:
+    return (charges.c.step == step) & charges.c.ended_at.is_(None)

@@ -4,6 +4,7 @@ As with a group's `max_cost`, a machine stops its job when that part is spent, a
 grows out of what no one holds. One reservation counts in every budget that covers its run.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,11 @@ class BudgetBalance:
     spent: float
     held: dict[str, float]
     """What each run has reserved and not yet spent."""
+
+    @property
+    def renewal_date(self) -> str:
+        """The day in UTC on which the next period starts."""
+        return time.strftime("%Y-%m-%d", time.gmtime(self.period[1]))
 
     @property
     def left(self) -> float:

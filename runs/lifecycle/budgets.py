@@ -91,8 +91,7 @@ def _refusal(short: BudgetBalance, holders: list[str]) -> str:
             f"The budget of {short.budget} {state}, of which too much is reserved by "
             f"{', '.join(holders[:5])}. Wait for them, or ask for less with max_cost."
         )
-    renewal = time.strftime("%Y-%m-%d", time.gmtime(short.period[1]))
     return (
-        f"The budget of {short.budget} {state}. It starts again on {renewal}, UTC. "
+        f"The budget of {short.budget} {state}. It starts again on {short.renewal_date}, UTC. "
         f"To go on now, raise it in {read_config().path}."
     )

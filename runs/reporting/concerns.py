@@ -1,6 +1,5 @@
 """Finds what needs a person, for the overview page and for notifications."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -85,10 +84,9 @@ def report_refusal(ledger: Ledger, short: BudgetBalance, run_id: str) -> None:
 
 
 def _state(balance: BudgetBalance) -> str:
-    renewal = time.strftime("%Y-%m-%d", time.gmtime(balance.period[1]))
     state = f"{dollars(balance.spent)} of the budget of {balance.budget} is spent."
     after = "" if balance.left else " Services and kept machines go on billing."
-    return f"{state} It starts again on {renewal}, UTC.{after}"
+    return f"{state} It starts again on {balance.renewal_date}, UTC.{after}"
 
 
 def _of_environment(ledger: Ledger, billing: Billing, now: float) -> Concern | None:

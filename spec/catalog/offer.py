@@ -26,3 +26,8 @@ class Offer(BaseModel):
     # For one machine. None where it is not known, and 0 only on the user's own cluster.
     usd_hour: float | None = None
     known: bool = True
+
+    @property
+    def accelerators(self) -> str | None:
+        """The GPUs as a spec writes them, such as `L4:2`."""
+        return f"{self.gpu}:{self.gpu_count}" if self.gpu_count else None

@@ -53,7 +53,7 @@ def _plan_body(run: Run) -> str:
 
 
 def _offer_cells(offer: Offer) -> tuple[str, ...]:
-    gpus = f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else "none"
+    gpus = offer.accelerators or "none"
     spot = "yes" if offer.spot else "no"
     return offer.cloud, offer.region, offer.machine, gpus, spot, dollars(offer.usd_hour)
 
