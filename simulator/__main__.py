@@ -9,8 +9,12 @@ import signal
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..spec import settings
+
+if TYPE_CHECKING:
+    from .world import World
 
 PACKAGES = ("gcp", "oci", "databricks", "kubernetes")
 # The server behind this name answers for every other Pulumi package.
@@ -39,17 +43,32 @@ def serve(home: Path) -> None:
     stop_signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _: stop_signals.append(received))
-    endpoints_file, ports_file = home / "endpoints.json", home / "ports.json"
+    endpoints_file = home / "endpoints.json"
     endpoints_file.unlink(missing_ok=True)
     # Its fork handlers stall each subprocess, and no child here uses gRPC before it execs.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
-    from .provider import ProviderServer
-    from .store import write_private
-    from .web import WebServer
     from .world import World
 
     world = World(home)
+    _servers = _start_servers(world, endpoints_file)  # gRPC stops a server that is collected
+
+    # Deleting the folder ends the simulator too: no one could find it, or its machines, again.
+    while not stop_signals and home.exists() and not world.idle_for(settings.idle_seconds()):
+        time.sleep(TICK_SECONDS)
+        if world.store.all() and home.exists():
+            with world.locked():
+                world.tick()
+    _stop(world, endpoints_file)
+
+
+def _start_servers(world: "World", endpoints_file: Path) -> list[object]:
+    """Start the servers, on their last ports if those are free, and publish their addresses."""
+    from .provider import ProviderServer
+    from .store import write_private
+    from .web import WebServer
+
+    ports_file = endpoints_file.with_name("ports.json")
     ports = json.loads(ports_file.read_text()) if ports_file.exists() else {}
     with world.locked():
         web = WebServer(world.answer, ports.get("http", 0))
@@ -63,14 +82,10 @@ def serve(home: Path) -> None:
     endpoints = {"pid": os.getpid(), "url": world.url, "token": world.token, "providers": providers}
     endpoints |= {"echo_port": echo.port, "modelled_types": world.modelled_types}
     write_private(endpoints_file, json.dumps(endpoints))
+    return [web, echo, *servers.values()]
 
-    # Deleting the folder ends the simulator too: no one could find it, or its machines, again.
-    while not stop_signals and home.exists() and not world.idle_for(settings.idle_seconds()):
-        time.sleep(TICK_SECONDS)
-        if world.store.all() and home.exists():
-            with world.locked():
-                world.tick()
 
+def _stop(world: "World", endpoints_file: Path) -> None:
     with world.locked():
         try:
             world.close()

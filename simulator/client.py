@@ -38,7 +38,7 @@ class Simulator:
         return self.get("/_sim/traffic")
 
     def route(self, host: str, port: int = 22) -> tuple[str, int]:
-        """The loopback listener that plays a machine's address."""
+        """The loopback listener that serves as a machine's address."""
         found = self.get("/_sim/route?" + urlencode({"host": host, "port": port}))
         return found["host"], found["port"]
 

@@ -76,7 +76,7 @@ class Control(Plugin):
             names = ", ".join(machine.name for machine in running)
             hint = f"Running: {names}." if names else "None is running."
             raise CloudError(f"There is no such machine to preempt. {hint}", 404)
-        # Of several, the newest with the lowest rank: a kept machine may stand beside a run's.
+        # Of several, the newest with the lowest rank: a kept machine may exist beside a run's.
         machine = min(reversed(chosen), key=lambda m: m.rank or 0)
         described = self._describe(machine)
         self.world.machines.preempt(machine, notice)

@@ -1,3 +1,6 @@
+"""The error with which a simulated cloud refuses a call."""
+
+
 class CloudError(Exception):
     """A refusal. Pulumi shows the message; a REST route answers with `status` and `code`."""
 

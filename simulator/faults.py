@@ -1,4 +1,4 @@
-"""Faults that a user has asked for, and whether one strikes a given call."""
+"""Faults that a user has asked for, and whether one applies to a given call."""
 
 import math
 import time
@@ -38,7 +38,7 @@ class Faults:
     def __init__(self, extra_kinds: Iterable[str] = ()) -> None:
         self.kinds = list(dict.fromkeys([*KINDS, *extra_kinds]))
         self._faults: list[Fault] = []
-        # The last one that struck, for a refusal whose words depend on its aim.
+        # The last one that applied, for a refusal whose words depend on its aim.
         self.latest: Fault | None = None
 
     def add(
@@ -61,7 +61,7 @@ class Faults:
         self._faults.append(Fault(kind, where, times, seconds, time.time()))
 
     def take(self, kind: str, places: Iterable[str]) -> Fault | None:
-        """The fault that strikes this call, if any. It uses up one of the fault's `times`."""
+        """The fault that applies to this call, if any. It uses up one of the fault's `times`."""
         if fault := self.peek(kind, places):
             self.latest = fault
             if fault.times is not None:

@@ -90,11 +90,15 @@ def _share_packages(user_base: Path) -> None:
     scheme = sysconfig.get_preferred_scheme("user")
     folder = Path(sysconfig.get_path("purelib", scheme, {"userbase": str(user_base)}))
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / "image.pth").write_text("".join(package_lines()))
+
+
+def package_lines() -> list[str]:
+    """The lines of a .pth file that gives another Python the packages of this one."""
     sources = site.getsitepackages()
     if site.ENABLE_USER_SITE:
         sources.insert(0, site.getusersitepackages())
-    lines = [f"import site; site.addsitedir({source!a})\n" for source in sources]
-    (folder / "image.pth").write_text("".join(lines))
+    return [f"import site; site.addsitedir({source!a})\n" for source in sources]
 
 
 def inherited_variables() -> dict[str, str]:

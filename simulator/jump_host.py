@@ -1,4 +1,4 @@
-"""An SSH server that plays whichever jump host a spec names, inside the machines' network."""
+"""An SSH server that acts as whichever jump host a spec names, inside the machines' network."""
 
 import asyncio
 import hmac
@@ -9,7 +9,7 @@ import asyncssh
 from asyncssh.constants import OPEN_CONNECT_FAILED
 from asyncssh.forward import SSHForwarder
 
-from .ssh import loop
+from .event_loop import loop
 from .store import Json
 
 if TYPE_CHECKING:

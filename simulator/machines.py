@@ -58,7 +58,7 @@ class Machine:
     has_driver: bool = True
     # True from the notice of a preemption on.
     preempted: bool = False
-    # The loopback port that plays port 22 of each address.
+    # The loopback port that serves as port 22 of each address.
     ports: dict[str, int] = field(default_factory=dict)
 
     @property

@@ -52,7 +52,7 @@ class Handler:
     replace_on: Sequence[str] = ()
     # Inputs that the cloud does not keep, so that an import cannot recover them.
     write_only: Sequence[str] = ()
-    # The kinds that strike this type: `COMPUTE_FAULTS` for machines, pools and clusters.
+    # The kinds that apply to this type: `COMPUTE_FAULTS` for machines, pools and clusters.
     faults: Sequence[str] = ()
 
     def __init__(self, world: "World") -> None:
@@ -68,7 +68,7 @@ class Handler:
     def diff(self, old: Json, new: Json) -> Diff:
         changed = sorted(set(changed_paths(old, new)))
         replaces = [p for p in changed if any(_overlap(p, rule) for rule in self.replace_on)]
-        # A replacement that keeps a name of the user's choosing cannot stand beside the original.
+        # A replacement that keeps a name of the user's choosing cannot exist beside the original.
         same_name = "name" in new and old.get("name") == new["name"]
         return Diff(changed, replaces, delete_before_replace=bool(replaces) and same_name)
 

@@ -58,9 +58,6 @@ class ProviderServer(grpc.GenericRpcHandler):
             self.port = self._server.add_insecure_port("127.0.0.1:0")
         self._server.start()
 
-    def close(self) -> None:
-        self._server.stop(None)
-
     def service(self, handler_call_details: Any) -> Any:
         service, _, name = handler_call_details.method.lstrip("/").partition("/")
         if service != SERVICE or name not in self._methods:

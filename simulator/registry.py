@@ -1,4 +1,4 @@
-"""Every service that the simulator plays, as "module:Plugin class" below this package."""
+"""Every service that the simulator imitates, as "module:Plugin class" below this package."""
 
 PLUGINS: tuple[str, ...] = (
     "databricks.plugin:Databricks",

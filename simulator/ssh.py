@@ -2,22 +2,21 @@
 
 import asyncio
 import contextlib
-import functools
 import ipaddress
 import os
 import signal
 import socket
 import termios
-import threading
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
 import asyncssh
 
+from .event_loop import loop
 from .machines import WORKER_ADDRESS, Machine
+from .streams import CHUNK, Stream, pipes, terminal
 
-CHUNK = 256 * 1024
 # asyncssh's ChaCha20 is several times slower, and clients prefer it when it is offered.
 CIPHERS = ["aes128-gcm@openssh.com", "aes256-gcm@openssh.com", "aes128-ctr", "aes256-ctr"]
 
@@ -147,9 +146,9 @@ class SshServer:
         variables = {"USER": user, "LOGNAME": user}
         if session.term_type:
             variables["TERM"] = session.term_type
-        ours, theirs = _terminal(session) if session.term_type else _pipes()
+        ours, theirs = terminal(*session.term_size[:2]) if session.term_type else pipes()
         status, their_status = os.pipe()
-        stdin, *outputs, exit_code = streams = [_Stream(fd) for fd in (*ours, status)]
+        stdin, *outputs, exit_code = streams = [Stream(fd) for fd in (*ours, status)]
         feeding = asyncio.create_task(self._feed(session, stdin))
         writers = (session.stdout, session.stderr)
         relays = [asyncio.create_task(self._relay(*p)) for p in zip(outputs, writers, strict=False)]
@@ -170,7 +169,7 @@ class SshServer:
             for stream in streams:
                 stream.close()
 
-    async def _feed(self, session: Session, stdin: "_Stream") -> None:
+    async def _feed(self, session: Session, stdin: Stream) -> None:
         while True:
             try:
                 data = await session.stdin.read(CHUNK)
@@ -189,7 +188,7 @@ class SshServer:
             with contextlib.suppress(OSError):
                 await stdin.write(data)
 
-    async def _relay(self, source: "_Stream", target: asyncssh.SSHWriter[bytes]) -> None:
+    async def _relay(self, source: Stream, target: asyncssh.SSHWriter[bytes]) -> None:
         # Reading a terminal that its last process has left fails, in place of an end of file.
         with contextlib.suppress(OSError, asyncssh.Error):
             while data := await source.read():
@@ -248,58 +247,6 @@ class _Files(asyncssh.SFTPServer):
         self.channel.exit(0)  # scp fails without an exit status
 
 
-class _Stream:
-    """One end of a pipe or a terminal, without blocking the loop."""
-
-    def __init__(self, fd: int) -> None:
-        self.fd = fd
-        os.set_blocking(fd, False)
-
-    async def read(self) -> bytes:
-        while True:
-            # Waiting first gives other sessions a turn, however fast this command writes.
-            await self._ready(loop().add_reader, loop().remove_reader)
-            with contextlib.suppress(BlockingIOError):
-                return os.read(self.fd, CHUNK)
-
-    async def write(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:
-            try:
-                rest = rest[os.write(self.fd, rest) :]
-            except BlockingIOError:
-                await self._ready(loop().add_writer, loop().remove_writer)
-
-    def close(self) -> None:
-        if self.fd >= 0:
-            loop().remove_reader(self.fd)
-            loop().remove_writer(self.fd)
-            os.close(self.fd)
-            self.fd = -1
-
-    async def _ready(self, add: Callable[..., object], remove: Callable[[int], object]) -> None:
-        ready = asyncio.Event()
-        add(self.fd, ready.set)
-        try:
-            await ready.wait()
-        finally:
-            # Once closed, the number may belong to another stream.
-            if self.fd >= 0:
-                remove(self.fd)
-
-
-def _pipes() -> tuple[list[int], list[int]]:
-    stdin, stdout, stderr = os.pipe(), os.pipe(), os.pipe()
-    return [stdin[1], stdout[0], stderr[0]], [stdin[0], stdout[1], stderr[1]]
-
-
-def _terminal(session: Session) -> tuple[list[int], list[int]]:
-    ours, theirs = os.openpty()
-    width, height, _, _ = session.term_size
-    termios.tcsetwinsize(ours, (height or 24, width or 80))
-    return [ours, os.dup(ours)], [theirs] * 3
-
-
 def _listen(port: int) -> socket.socket:
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -307,10 +254,3 @@ def _listen(port: int) -> socket.socket:
         listener = socket.create_server(("127.0.0.1", 0))
     listener.setblocking(False)
     return listener
-
-
-@functools.cache
-def loop() -> asyncio.AbstractEventLoop:
-    shared = asyncio.new_event_loop()
-    threading.Thread(target=shared.run_forever, name="ssh", daemon=True).start()
-    return shared

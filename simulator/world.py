@@ -13,7 +13,7 @@ from pathlib import Path
 from . import control, transcript
 from .echo import Echo
 from .errors import CloudError
-from .faults import DEFAULT_DELAY, REFUSALS, Faults
+from .faults import DEFAULT_DELAY, Faults
 from .machines import Machines
 from .plugin import Call, Handler, Plugin
 from .registry import PLUGINS
@@ -103,7 +103,7 @@ class World:
             if self.store.get(resource.type, resource.id):
                 raise CloudError(f"{resource.id} already exists", 409)
             if not handler.is_reserved(resource):
-                self._refuse(resource, *REFUSALS[2:])
+                self._refuse(resource, "quota", "stockout")
             self.store.add(resource)
             try:
                 self._delay("slow-create", resource)
@@ -226,8 +226,8 @@ class World:
                 raise plugin.refusal(kind, resource)
 
     def _delay(self, kind: str, resource: Resource) -> None:
-        struck = kind in self.handler(resource.type).faults
-        if struck and (fault := self.faults.take(kind, resource.places)):
+        applies = kind in self.handler(resource.type).faults
+        if applies and (fault := self.faults.take(kind, resource.places)):
             self.wait(fault.seconds or DEFAULT_DELAY, lambda: fault.cleared)
 
     def _publish(self) -> None:

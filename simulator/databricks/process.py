@@ -7,7 +7,6 @@ import os
 import shlex
 import shutil
 import signal
-import site
 import subprocess
 import sysconfig
 import venv
@@ -100,8 +99,7 @@ class Driver:
 def _make_environment(folder: Path) -> Path:
     """Makes the task's own virtual environment over the worker's packages. Returns its python."""
     venv.EnvBuilder(symlinks=True).create(folder)
-    sources = site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)
-    lines = [f"import site; site.addsitedir({source!a})\n" for source in sources]
+    lines = image.package_lines()
     if not importlib.util.find_spec("pip"):
         bundled = Path(sysconfig.get_path("stdlib")).glob("ensurepip/_bundled/pip-*.whl")
         lines += [f"{wheel}\n" for wheel in bundled]

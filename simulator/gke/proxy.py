@@ -9,12 +9,12 @@ import ipaddress
 import json
 import re
 import ssl
-import threading
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from ..errors import CloudError
+from ..event_loop import start_loop
 from ..kubernetes.cluster import real_cluster
 from ..store import write_private
 from .names import CLUSTER_LABEL
@@ -85,9 +85,7 @@ class Endpoints:
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
-        threading.Thread(target=loop.run_forever, daemon=True).start()
-        return loop
+        return start_loop("gke-proxy")
 
     @cached_property
     def _identity(self) -> Path:
