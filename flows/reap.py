@@ -28,10 +28,10 @@ class StillBillingError(Exception):
     persist_result=False,
 )
 def reap(simulate: bool = False, dry_run: bool = False) -> list[dict[str, Any]]:
-    """End dead runs and expired environments, real and simulated, and sweep by label.
+    """End dead runs and expired environments, real and simulated, and scan by label.
 
     Args:
-        simulate: Sweep the simulator, not the clouds. The other is swept while it has open runs.
+        simulate: Scan the simulator, not the clouds. The other is scanned if it has open runs.
         dry_run: Only say what would be done.
     """
     own = choose_world(simulate)
@@ -55,7 +55,7 @@ def reap(simulate: bool = False, dry_run: bool = False) -> list[dict[str, Any]]:
 def _reap(world: World, dry_run: bool, *, always: bool) -> list[ReapAction]:
     """Reap the real or the simulated world.
 
-    Unless `always`, it is swept only while it has open environments, because a sweep calls the
+    Unless `always`, it is scanned only while it has open environments, because a scan calls the
     clouds or starts the simulator.
     """
     title = "reap simulated" if world.simulated else "reap real"

@@ -14,7 +14,7 @@ from ..spec.errors import SpecError
 from ..spec.models.units import Duration
 from ..tasks._support.naming import rename_flow_run
 from ..tasks._support.opening import choose_world, spec_name
-from ..tasks._support.scale_coalescing import Demand, end_runs, waiting_behind
+from ..tasks._support.scale_coalescing import ScaleDemand, end_runs, waiting_behind
 from ..tasks._support.task import as_tasks
 
 # A server turns the events of a burst into runs one by one, so the rest may still be coming.
@@ -35,7 +35,7 @@ def scale(
     """
     ledger = Ledger(choose_world(simulate))
     name = spec_name(ledger, name)
-    own, waiting = Demand(min, Duration(duration).seconds), waiting_behind()
+    own, waiting = ScaleDemand(min, Duration(duration).seconds), waiting_behind()
     try:
         found = _apply(ledger, name, {own, *waiting.values()})
     except SpecError as error:
@@ -53,7 +53,7 @@ def scale(
     return [asdict(scaled) for scaled in found]
 
 
-def _apply(ledger: Ledger, name: str, demands: set[Demand]) -> list[scaling.Scaled]:
+def _apply(ledger: Ledger, name: str, demands: set[ScaleDemand]) -> list[scaling.Scaled]:
     """Apply the demands, highest first, so that the others change nothing in the cloud."""
     perform = as_tasks(ledger.world)
     found = [

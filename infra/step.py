@@ -28,7 +28,7 @@ OutputsT = TypeVar("OutputsT", bound=Outputs)
 
 
 class Change(Enum):
-    """How what stands becomes what a step asks for. The value is what `plan` says."""
+    """How what exists becomes what a step asks for. The value is what `plan` says."""
 
     NONE = "unchanged"
     UPDATE = "update in place"
@@ -193,7 +193,7 @@ StepT = TypeVar("StepT", bound=Step[Any])
 
 @dataclass(frozen=True)
 class AppliedStep(Generic[StepT]):
-    """A step that stands."""
+    """A step whose stack exists."""
 
     name: str
     step: StepT
@@ -204,7 +204,7 @@ class Builder(Protocol):
     """What a cloud builds with. In a flow each call is a Prefect task with retries."""
 
     def apply(self, step: Step[OutputsT]) -> OutputsT:
-        """Record the step, then create or change it. Free when it already stands as asked."""
+        """Record the step, then create or change it. Free when it already exists as asked."""
         ...
 
     def share(self, step: SharedStep[OutputsT]) -> OutputsT:
@@ -216,7 +216,7 @@ class Builder(Protocol):
         ...
 
     def find(self, kind: type[StepT], role: str | None = None) -> AppliedStep[StepT] | None:
-        """The step that stands in that role, which defaults to the class's `kind`."""
+        """The existing step with that role, which defaults to the class's `kind`."""
         ...
 
     def meter(self, machines: int) -> None:

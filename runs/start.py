@@ -40,7 +40,7 @@ class Options:
     setup: bool = False
     """Run `setup` also on a kept machine where it has not changed."""
     ad_hoc: bool = False
-    """The spec's `run` is a command of `exec`, which owes no outputs."""
+    """The spec's `run` is a command of `exec`, which need not write the outputs."""
     title: str | None = None
     """What its group calls it: a step's name, or a trial's parameters."""
     parameters: dict[str, str] | None = None

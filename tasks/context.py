@@ -127,8 +127,8 @@ def managed_run(
         key: Names the run within its flow run, so that a retry of the flow goes on with it. By
             default, equal specs are the same run. An empty key is for a flow's only run.
         setup: Run `setup` again on a kept machine, also if it has not changed.
-        command: Run this in place of the spec's `run`, as `ebbtide exec` does. It owes no outputs,
-            finds a kept machine's checkpoints as they are, and leaves that machine kept.
+        command: Run this in place of the spec's `run`, as `ebbtide exec` does. It need not write
+            outputs, finds a kept machine's checkpoints as they are, and leaves that machine kept.
     """
     options = Options(allow_replace, from_run, setup=setup, ad_hoc=command is not None)
     spec = overridden(spec, overrides)

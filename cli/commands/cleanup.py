@@ -75,12 +75,12 @@ def down(
 def reap(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is due.")] = False,
     forget: Annotated[
-        str | None, typer.Option(help="Stop sweeping this project or compartment, which is gone.")
+        str | None, typer.Option(help="Stop scanning this project or compartment, which is gone.")
     ] = None,
     simulate: Simulate = False,
     as_json: Json = False,
 ) -> None:
-    """Tear down dead runs and expired environments, then sweep the clouds by label.
+    """Tear down dead runs and expired environments, then scan the clouds by label.
 
     Example: ebbtide reap --dry-run
     """

@@ -16,7 +16,7 @@ from .api import GcpApi
 from .inventory import AccountInventory, ComputeInventory
 from .os_login import OsLogin
 from .policies import Policies
-from .quotas import Demand, check_quotas
+from .quotas import QuotaDemand, check_quotas
 from .repositories import repository_of, repository_to_grant
 from .roles import Role
 
@@ -124,7 +124,7 @@ class Project:
         detail = f"can be had in {', '.join(zones)}" if zones else "no zone there offers it"
         yield CheckResult(subject, bool(zones), detail, "Name another region.")
 
-    def check_quotas(self, demand: Demand, *, reserved: bool) -> Iterable[CheckResult]:
+    def check_quotas(self, demand: QuotaDemand, *, reserved: bool) -> Iterable[CheckResult]:
         # A reservation holds its own quota already.
         return (
             check
@@ -173,9 +173,9 @@ def _needed_roles(resources: GcpResources, makes_account: bool, os_login: bool) 
     return [role for role, applies in needed.items() if applies]
 
 
-def _demand(api: GcpApi, resources: GcpResources, spec: TrainSpec, offer: Offer) -> Demand:
+def _demand(api: GcpApi, resources: GcpResources, spec: TrainSpec, offer: Offer) -> QuotaDemand:
     network = resources.network
-    return Demand(
+    return QuotaDemand(
         offer,
         spec.num_nodes,
         resources.disk_size,

@@ -13,7 +13,7 @@ _SHARED_CPUS = ("n1", "e2", "f1", "g1")
 
 
 @dataclass(frozen=True)
-class Demand:
+class QuotaDemand:
     """What a run asks of one region."""
 
     offer: Offer
@@ -26,7 +26,7 @@ class Demand:
     """GCP ends the machines within seven days, so their GPUs may draw on preemptible quota."""
 
 
-def check_quotas(api: GcpApi, project: str, demand: Demand) -> Iterator[CheckResult]:
+def check_quotas(api: GcpApi, project: str, demand: QuotaDemand) -> Iterator[CheckResult]:
     offer, count = demand.offer, demand.machines
     project_wide = api.get(f"compute/v1/projects/{project}") or {}
     region = api.get(f"compute/v1/projects/{project}/regions/{offer.region}") or {}

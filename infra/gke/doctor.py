@@ -8,7 +8,7 @@ from ..cloud import CheckResult
 from ..gcp import roles
 from ..gcp.api import GcpApi
 from ..gcp.doctor import Project, check_login
-from ..gcp.quotas import Demand
+from ..gcp.quotas import QuotaDemand
 from ..request import Workload
 from ..world import World
 from .inventory import GkeInventory
@@ -38,5 +38,5 @@ def diagnose(
     for offer in offers(resources):
         yield from project.check_place(offer, resources.reservation, subnet)
         most, disk = most_nodes(resources, spec), resources.disk_size
-        demand = Demand(offer, most, disk, public=False, own_network=not subnet)
+        demand = QuotaDemand(offer, most, disk, public=False, own_network=not subnet)
         yield from project.check_quotas(demand, reserved=bool(resources.reservation))

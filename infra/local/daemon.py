@@ -60,7 +60,7 @@ class Daemon:
         while time.monotonic() < give_up:
             if running := self.endpoints():
                 return running
-            # Exit 0 means that a twin, started by a caller that has since died, holds the lock.
+            # Exit 0 means that another copy holds the lock, and its caller has since died.
             if process.poll():
                 break
             time.sleep(0.05)

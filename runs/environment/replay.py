@@ -44,7 +44,7 @@ class ReplayingBuilder:
         if at < len(self._answered) and self._answered[at][0] == question:
             self._position += 1
             return self._answered[at][1]
-        del self._answered[at:]  # this try has taken another turn
+        del self._answered[at:]  # this try differs from the last one from here on
         answer = ask()
         self._answered.append((question, answer))
         self._position = len(self._answered)

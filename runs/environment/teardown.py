@@ -24,7 +24,7 @@ def destroy_step(steps: StepStore, row: StepRow) -> None:
         known = stack.repair_state(partial(steps.add_unconfirmed, row.name)).ids
         steps.confirm(row.name, known)
         # What the stack does not know of was made last, and may hold the rest in place.
-        _sweep(steps, row, lambda found: known.get(found.key) != found.id)
+        _delete_listed(steps, row, lambda found: known.get(found.key) != found.id)
     if step.parent_is_gone(world):
         stack.forget()
     else:
@@ -35,13 +35,13 @@ def destroy_step(steps: StepStore, row: StepRow) -> None:
             raise
         except CloudError:
             # A lost passphrase or a broken state must not keep a machine alive.
-            _sweep(steps, row, lambda _: True)
+            _delete_listed(steps, row, lambda _: True)
             if not step.listed or _listed(steps, row):
                 raise
             stack.forget()
     if step.machines or not step.listed:
         # A provider takes a lost permission for a finished delete, so the listing decides.
-        _sweep(steps, row, lambda _: True)
+        _delete_listed(steps, row, lambda _: True)
     steps.mark_destroyed(row.name)
 
 
@@ -64,7 +64,7 @@ def tear_down(steps: StepStore, rows: Sequence[StepRow], *, whole: bool) -> list
             failures.append(f"Could not destroy the {step.title} ({row.name}): {error}")
             try:
                 # Pulumi, its backend or this worker's disk may be broken while the cloud works.
-                _sweep(steps, row, lambda _: True)
+                _delete_listed(steps, row, lambda _: True)
                 if step.listed:
                     with contextlib.suppress(LedgerError):
                         steps.end_charge(row.name)
@@ -133,7 +133,7 @@ def _listed(steps: StepStore, row: StepRow) -> list[Resource]:
     return [found for found in steps.listing(steps.restore(row)) if found.named_after(row.name)]
 
 
-def _sweep(steps: StepStore, row: StepRow, chosen: Callable[[Resource], bool]) -> None:
+def _delete_listed(steps: StepStore, row: StepRow, chosen: Callable[[Resource], bool]) -> None:
     """Delete, without Pulumi, the chosen resources that have the step's name."""
     for inventory in steps.inventories(steps.restore(row)):
         for found in inventory.resources():

@@ -182,7 +182,7 @@ class Ledger:
         return self._all(ChargeRow, charges.select().where(billing))
 
     def forget_scopes(self, name: str) -> int:
-        """Stop sweeping a project, compartment or workspace. Returns how many scopes that was."""
+        """Stop scanning a project, compartment or workspace. Returns how many scopes that was."""
         found = [r for r in self.db.rows(scopes.select()) if name in json.loads(r.scope).values()]
         for row in found:
             same = (scopes.c.cloud == row.cloud) & (scopes.c.scope == row.scope)

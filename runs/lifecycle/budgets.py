@@ -70,7 +70,7 @@ def _shortage(
 ) -> BudgetBalance | None:
     if row.kind == "train":
         return team_budget.admit(ledger, budgets, _demand(ledger, row, hourly, own_limit))
-    # A service that exists can always be mended or rolled back.
+    # A service that exists can always be repaired or rolled back.
     found = [] if row.inherited else team_budget.balances(ledger, budgets)
     return next((each for each in found if not each.left), None)
 

@@ -85,7 +85,8 @@ class Network(Model):
     """How the machines are reached."""
 
     subnet: Text | None = Field(
-        default=None, description="An existing subnet. By default the run makes its own network."
+        default=None,
+        description="An existing subnet. By default, runs share a network that ebbtide makes.",
     )
     private: bool = Field(default=False, description="Give the machines no public address.")
     ssh_from: Cidrs = Field(

@@ -15,12 +15,12 @@ from ...infra.local.polling import poll_until
 from ...spec.models.units import Duration
 
 
-class Demand(NamedTuple):
+class ScaleDemand(NamedTuple):
     floor: int
     seconds: float
 
 
-def waiting_behind(timeout: float = 0) -> dict[UUID, Demand]:
+def waiting_behind(timeout: float = 0) -> dict[UUID, ScaleDemand]:
     """The due runs that wait for this run's slot, and differ from it only in their demand."""
     context = FlowRunContext.get()
     ours = context and context.flow_run
@@ -31,7 +31,7 @@ def waiting_behind(timeout: float = 0) -> dict[UUID, Demand]:
     return poll_until(lambda: _due(ours), every=1, timeout=timeout)
 
 
-def _due(ours: FlowRun) -> dict[UUID, Demand]:
+def _due(ours: FlowRun) -> dict[UUID, ScaleDemand]:
     due = FlowRunFilter.model_validate(
         {
             "deployment_id": {"any_": [ours.deployment_id]},
@@ -56,10 +56,10 @@ def _target(parameters: dict[str, Any]) -> tuple[Any, Any]:
     return parameters.get("name"), parameters.get("simulate")
 
 
-def _demand(parameters: dict[str, Any]) -> Demand | None:
+def _demand(parameters: dict[str, Any]) -> ScaleDemand | None:
     """Return the run's demand. None if it is invalid, so that the run starts and reports that."""
     try:
-        demand = Demand(int(parameters["min"]), Duration(parameters["duration"]).seconds)
+        demand = ScaleDemand(int(parameters["min"]), Duration(parameters["duration"]).seconds)
     except (KeyError, TypeError, ValueError):
         return None
     return demand if demand.floor >= 1 and 0 < demand.seconds < math.inf else None
