@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from ...spec import settings
 from .processes import end_process, find_process
 
@@ -43,6 +41,8 @@ class Daemon:
         if running := self.endpoints():
             return running
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        from filelock import FileLock  # slow to load, and `status` takes no lock
+
         with FileLock(self.folder / "start.lock"):
             return self.endpoints() or self._start()
 

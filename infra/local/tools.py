@@ -11,8 +11,6 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-
 from ...spec import settings
 
 PULUMI_INSTALLER = "https://get.pulumi.com"
@@ -60,6 +58,8 @@ def _install_once(name: str, what: str, install: Callable[[Path], None]) -> Path
     if done.exists():
         return prefix
     prefix.parent.mkdir(parents=True, exist_ok=True)
+    from filelock import FileLock  # slow to load, and `status` takes no lock
+
     with FileLock(prefix.with_name(f"{name}.lock")):
         if not done.exists():
             print(f"Installing {what} into {prefix}. This happens once.", file=sys.stderr)
