@@ -15,9 +15,9 @@ def test_a_run_with_no_charge_yet_costs_nothing_unless_its_price_is_unknown(pric
 
 
 def test_the_commands_suggested_for_a_simulated_run_have_the_flag(ledger, begin):
-    run = begin(keep_for="1h")
+    run = begin(teardown="never", keep_for="1h")
     with pytest.raises(LeaseHeldError) as refusal:
-        begin(keep_for="1h")
+        begin(teardown="never", keep_for="1h")
     run.release()
     for text in (str(refusal.value), summary.summarize(ledger, run.id)["reason"]):
         assert f"`ebbtide resume {run.id} --simulate`" in text
