@@ -40,7 +40,7 @@ class Options:
     setup: bool = False
     """Run `setup` also on a kept machine where it has not changed."""
     ad_hoc: bool = False
-    """The spec's `run` is a command of `exec`, which owes no outputs."""
+    """The spec's `run` is a command of `exec`, which need not write the outputs."""
     title: str | None = None
     """What its group calls it: a step's name, or a trial's parameters."""
     parameters: dict[str, str] | None = None
@@ -78,21 +78,12 @@ def begin(
     ledger, run_id = Ledger(world), new_id(spec.name)
     kept = _inheritable(ledger, spec.name) if is_kept(spec) else None
     home = giver.environment if giver else kept
-    record = runs.insert().values(
-        id=run_id,
-        name=spec.name,
-        kind=spec.kind,
+    record = _new_row(ledger, run_id, spec).values(
         environment=home.id if home else run_id,
         inherited=kept is not None,
         key=key,
         parent=parent,
-        spec=spec.model_dump(mode="json"),
-        labels=spec.labels,
         options=asdict(options) | {"handed_from": giver and giver.id},
-        grace=max((part.spec.grace.seconds for part in parts_of(spec)), default=_GROUP_GRACE),
-        timings=[],
-        created_at=ledger.db.clock,
-        **_WORKING,
     )
     if giver:
         lease = _succeed(giver, spec, run_id, record)
@@ -147,6 +138,21 @@ _WORKING: dict[str, Any] = {
 }
 
 
+def _new_row(ledger: Ledger, run_id: str, spec: RunSpec) -> sql.Insert:
+    """The insert of a working run, with the columns that its spec decides."""
+    return runs.insert().values(
+        id=run_id,
+        name=spec.name,
+        kind=spec.kind,
+        spec=spec.model_dump(mode="json"),
+        labels=spec.labels,
+        grace=max((part.spec.grace.seconds for part in parts_of(spec)), default=_GROUP_GRACE),
+        timings=[],
+        created_at=ledger.db.clock,
+        **_WORKING,
+    )
+
+
 def _inheritable(ledger: Ledger, name: str) -> EnvironmentRow | None:
     """The kept environment of that name, if one exists once any overdue cleanup is done."""
     kept = ledger.kept_environment(name)
@@ -159,9 +165,10 @@ def _inheritable(ledger: Ledger, name: str) -> EnvironmentRow | None:
 def _take_over(ledger: Ledger, kept: EnvironmentRow, run_id: str, record: sql.Insert) -> Lease:
     # Refused before the lease is taken, because taking it starts a dead run's grace afresh.
     if ledger.run(last := kept.run_id).phase != Phase.SETTLED:
+        flag = " --simulate" * ledger.world.simulated
         raise LeaseHeldError(
             f"{last} has not finished with {kept.name}. Wait for it or, if its flow is gone, "
-            f"run `ebbtide resume {last}` or `ebbtide cancel {last}`."
+            f"run `ebbtide resume {last}{flag}` or `ebbtide cancel {last}{flag}`."
         )
     live = (environments.c.id == kept.id) & (environments.c.state == EnvironmentState.LIVE)
 
@@ -251,7 +258,8 @@ def _reopen(run: Run, row: RunRow, environment: EnvironmentRow) -> None:
     if row.phase == Phase.CLEANING_UP or (row.phase == Phase.WORKING and row.cancel_asked):
         return  # it was being ended, and the flow only finishes that
     if environment.state == EnvironmentState.ENDING:
-        raise SpecError(f"{row.id} is being torn down. Run `ebbtide reap`, then resume it.")
+        flag = " --simulate" * run.world.simulated
+        raise SpecError(f"{row.id} is being torn down. Run `ebbtide reap{flag}`, then resume it.")
     if environment.state == EnvironmentState.ENDED:
         try:
             run.update_environment(

@@ -66,7 +66,7 @@ class ManagedRun:
         if self._attempted or self.spec.kind in GROUP_KINDS:
             raise MisuseError("A train or serve run has one loop over `run.attempts()`.")
         self._attempted = True
-        if not (run := self.held) or not run.is_active:
+        if not (run := self.active):
             return
         attempts = Provisioner(run).attempts()
         while not run.activity.is_closed:
@@ -82,6 +82,11 @@ class ManagedRun:
         if self.monitor and not self.monitor.is_done:
             raise MisuseError("A run has no result until its block has been left.")
         return summarize(self.ledger, self.id)
+
+    @property
+    def active(self) -> Run | None:
+        """The held run, unless it is finished or has only its cleanup left."""
+        return self.held if self.held and self.held.is_active else None
 
     def wait_to_retry(self, retry: int) -> None:
         if self.held:
@@ -122,8 +127,8 @@ def managed_run(
         key: Names the run within its flow run, so that a retry of the flow goes on with it. By
             default, equal specs are the same run. An empty key is for a flow's only run.
         setup: Run `setup` again on a kept machine, also if it has not changed.
-        command: Run this in place of the spec's `run`, as `ebbtide exec` does. It owes no outputs,
-            finds a kept machine's checkpoints as they are, and leaves that machine kept.
+        command: Run this in place of the spec's `run`, as `ebbtide exec` does. It need not write
+            outputs, finds a kept machine's checkpoints as they are, and leaves that machine kept.
     """
     options = Options(allow_replace, from_run, setup=setup, ad_hoc=command is not None)
     spec = overridden(spec, overrides)

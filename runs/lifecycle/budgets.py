@@ -13,7 +13,7 @@ from ..ledger.budget import lasting
 from ..ledger.records import RunRow
 from ..ledger.team_budget import WARNING_SHARE, BudgetBalance, Demand
 from ..reporting import concerns
-from ..reporting.summary import dollars
+from ..reporting.formatting import dollars
 from .run import Run
 
 # What saving the results and deleting the machines usually take, in the cloud's polls.
@@ -70,7 +70,7 @@ def _shortage(
 ) -> BudgetBalance | None:
     if row.kind == "train":
         return team_budget.admit(ledger, budgets, _demand(ledger, row, hourly, own_limit))
-    # A service that exists can always be mended or rolled back.
+    # A service that exists can always be repaired or rolled back.
     found = [] if row.inherited else team_budget.balances(ledger, budgets)
     return next((each for each in found if not each.left), None)
 
@@ -91,8 +91,7 @@ def _refusal(short: BudgetBalance, holders: list[str]) -> str:
             f"The budget of {short.budget} {state}, of which too much is reserved by "
             f"{', '.join(holders[:5])}. Wait for them, or ask for less with max_cost."
         )
-    renewal = time.strftime("%Y-%m-%d", time.gmtime(short.period[1]))
     return (
-        f"The budget of {short.budget} {state}. It starts again on {renewal}, UTC. "
+        f"The budget of {short.budget} {state}. It starts again on {short.renewal_date}, UTC. "
         f"To go on now, raise it in {read_config().path}."
     )

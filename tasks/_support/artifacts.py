@@ -13,7 +13,8 @@ from prefect.runtime import flow_run
 from ...runs.ledger import Ledger
 from ...runs.ledger.database import LedgerError
 from ...runs.lifecycle.run import Run
-from ...runs.reporting.summary import dollars, summarize
+from ...runs.reporting.formatting import dollars
+from ...runs.reporting.summary import summarize
 from ...runs.reporting.trials import TrialTable
 from ...spec.catalog import Offer
 from ...spec.models.group import GroupSpec
@@ -52,7 +53,7 @@ def _plan_body(run: Run) -> str:
 
 
 def _offer_cells(offer: Offer) -> tuple[str, ...]:
-    gpus = f"{offer.gpu}:{offer.gpu_count}" if offer.gpu_count else "none"
+    gpus = offer.accelerators or "none"
     spot = "yes" if offer.spot else "no"
     return offer.cloud, offer.region, offer.machine, gpus, spot, dollars(offer.usd_hour)
 
