@@ -16,7 +16,7 @@ def load(modules: Sequence[str]) -> None:
 
 
 def load_ahead(modules: Sequence[str]) -> None:
-    """While the CLI starts. A failure is left for `load` to report."""
+    """Loads them in a thread, while the CLI starts. A failure is left for `load` to report."""
 
     def work() -> None:
         with contextlib.suppress(ImportError):

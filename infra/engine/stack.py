@@ -84,7 +84,7 @@ class Stack:
             self._call("stack", "init", "--secrets-provider=passphrase", unless="already exists")
 
     def up(self, adopt: Mapping[Key, str] | None = None, *, refresh: bool = False) -> Any:
-        """Apply the step and return its outputs. `adopt` gives the ids of strays to take in."""
+        """Apply the step and return its outputs. `adopt` gives the ids of orphans to adopt."""
         outputs: dict[str, Any] = {}
         program = self._program(adopt or {}, outputs)
         self.unanswered = []
@@ -132,7 +132,7 @@ class Stack:
 
         `record` is given the creates in flight before the stack forgets them.
         """
-        self._outwait()
+        self._wait_for_other_clis()
         exported = self._call("stack", "export", unless="no stack named")
         if exported is None:
             return StackState()
@@ -168,22 +168,22 @@ class Stack:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _program(self, adopt: Mapping[Key, str], outputs: dict[str, Any]) -> Callable[[], None]:
-        def take_in(
+        def adopt_orphan(
             resource: pulumi.ResourceTransformationArgs,
         ) -> pulumi.ResourceTransformationResult | None:
-            stray = adopt.get((resource.type_, resource.name))
-            if stray is None:
+            orphan = adopt.get((resource.type_, resource.name))
+            if orphan is None:
                 return None
             # It was made from these very inputs, but an import reads some back in another form.
             given = [key for key, value in resource.props.items() if value is not None]
-            adopted = pulumi.ResourceOptions(import_=stray, ignore_changes=given)
+            adopted = pulumi.ResourceOptions(import_=orphan, ignore_changes=given)
             options = pulumi.ResourceOptions.merge(resource.opts, adopted)
             return pulumi.ResourceTransformationResult(resource.props, options)
 
         def program() -> None:
             sdks.load(self._step.sdk)
             if adopt:
-                pulumi.runtime.register_stack_transformation(take_in)
+                pulumi.runtime.register_stack_transformation(adopt_orphan)
             declared = pulumi.Output.from_input(dict(self._step.declare(self.name, self._world)))
             # Reading the outputs here saves two CLI calls. The export makes Pulumi wait for it.
             pulumi.export("outputs", declared.apply(lambda found: outputs.update(found) or found))
@@ -217,7 +217,7 @@ class Stack:
             return operation()
         except CliError as failure:
             if any(words in str(failure) for words in _CUT_OFF):
-                self._outwait()
+                self._wait_for_other_clis()
                 if state_files.repair(self._world.backend_url, self.name):
                     return self._unlocked(operation, locks=locks)
             if not any(words in str(failure) for words in _LOCKED):
@@ -226,7 +226,7 @@ class Stack:
         finally:
             if locks and not text:
                 self._lock_marker.unlink(missing_ok=True)
-        self._outwait()
+        self._wait_for_other_clis()
         if (wait := seconds_until_stale(text, self._first_met_lock(), self._step.timeout)) > 0:
             raise LockedError(f"{text}\nThe lock is broken in {wait:.0f} s, if it is still there.")
         self._run(["cancel", "--yes", "--stack", self.name])
@@ -239,7 +239,7 @@ class Stack:
             self._lock_marker.touch()
         return self._lock_marker.stat().st_mtime
 
-    def _outwait(self) -> None:
+    def _wait_for_other_clis(self) -> None:
         give_up = time.monotonic() + self._step.timeout
         for process in running_with("--non-interactive", self.name):
             while is_alive(process):

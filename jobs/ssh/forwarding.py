@@ -43,7 +43,7 @@ class Forward:
 
 
 class Forwarder:
-    """It logs in when the first client comes, and again whenever that connection has been lost."""
+    """Forwards ports. It logs in when the first client comes, and again after a lost connection."""
 
     def __init__(self, find_host: Callable[[], Host], warn: Callable[[str], None]) -> None:
         self._find_host, self._warn = find_host, warn

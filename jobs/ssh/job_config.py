@@ -17,9 +17,7 @@ from . import software
 
 
 def spec_of(context: RunnerContext) -> TrainSpec:
-    spec = context.request.spec
-    assert isinstance(spec, TrainSpec)
-    return spec
+    return context.request.train_spec
 
 
 def own_location(context: RunnerContext) -> str:
@@ -36,7 +34,7 @@ def has_engine(context: RunnerContext) -> bool:
 
 
 def reachable(context: RunnerContext, location: str) -> str:
-    """The location, or for a pod the worker's folder that plays it, which only the worker has."""
+    """The location. A pod cannot see a simulated bucket, so its files go through the worker."""
     stand_in = is_pod(context) and is_url(location) and context.world.bucket_stand_in(location)
     return str(stand_in.folder) if stand_in and stand_in.folder else location
 
@@ -113,11 +111,8 @@ def no_snapshot_warning(context: RunnerContext, rank: int) -> str:
 def define(context: RunnerContext, fleet: Fleet, rank: int, group: list[Node]) -> dict[str, Any]:
     """Returns the description. It holds secrets, so it goes over stdin and is never stored."""
     spec, world, secrets = spec_of(context), context.world, dict(context.secrets())
-    sources, own, capabilities = (
-        snapshot_sources(context),
-        own_location(context),
-        fleet.capabilities,
-    )
+    sources, own = snapshot_sources(context), own_location(context)
+    capabilities = fleet.capabilities
 
     def machine_address(url: str) -> dict[str, Any]:
         return address(url, spec, world, secrets, worker=False)

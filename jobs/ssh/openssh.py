@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...infra.local.files import write_whole
 from ...spec.errors import SpecError
 from .channel import ConnectionLostError, wait
 from .connection import open_route
@@ -98,10 +99,7 @@ def _alias(rank: int) -> str:
 def _write_private(path: Path, text: str) -> None:
     """The file is never readable by others, not even while it is written."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}-{os.urandom(4).hex()}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        file.write(text)
-    draft.replace(path)
+    write_whole(path, text)
 
 
 def _quoted(text: str) -> str:

@@ -10,7 +10,7 @@ from .channel import Channel
 
 
 class Orders:
-    """Each is sent at once if there is a channel, and again on every new one."""
+    """Sends each value at once if there is a channel, and again on every new channel."""
 
     def __init__(self) -> None:
         self._values: dict[str, Any] = {}

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Restarter:
-    """A machine that stops under the worker's eyes was stopped by someone else, and stays off."""
+    """Leaves off a machine that stopped while the worker was there: someone else stopped it."""
 
     def __init__(self, context: RunnerContext, host: Host) -> None:
         self._context, self._host = context, host

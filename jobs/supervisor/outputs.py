@@ -42,7 +42,7 @@ def upload_outputs(job: Mapping[str, Any], folder: JobFolder, run: locations.Loc
 def upload_unlisted_if_due(
     job: Mapping[str, Any], folder: JobFolder, run: locations.Location
 ) -> None:
-    """Uploads the job's other files if it has ended without an output that this node owes."""
+    """Uploads the job's other files if it has ended without an output expected of this node."""
     ending = (folder.get("state") or {}).get("ending") or {}
     if job["answers_for_outputs"] and ending.get("review", {}).get("unlisted"):
         upload_unlisted(job, folder, run)

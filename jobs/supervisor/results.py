@@ -45,7 +45,7 @@ class Results:
 
         `job` has the spec's `outputs`, `metrics` and `checkpoints`. With no baseline, as for a
         job that an earlier version staged, every file counts as the job's. An `ad_hoc` command
-        owes no output, and only what it writes itself is saved.
+        need write no output, and only what it writes itself is saved.
         """
         self._root, self._baseline_path = str(workdir), baseline
         self._outputs: list[str] = job["outputs"]

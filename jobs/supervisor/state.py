@@ -21,7 +21,7 @@ def recovery_follows(ending: Mapping[str, Any]) -> bool:
 
 
 class State:
-    """The keys:
+    """Holds the job's state in its folder, under these keys:
 
     phase       preparing, setup, waiting (for the other nodes), run, saving, done
     ending      {by, step, code, reason, cause, unflushed}, once the job's processes are gone

@@ -34,6 +34,25 @@ def stack_of(world, step):
     return Stack(world, NAME, step, partial(classify, rules=RULES))
 
 
+def test_a_stack_made_without_the_cli_equals_one_made_with_it_and_encrypts(world, monkeypatch):
+    step = ServiceAccountStep(project="lab", labels={}, reads=[], writes=[])
+    stack_of(world, step).create()  # a backend's first stack is left to the CLI
+    second = Stack(world, f"{NAME}0", step, partial(classify, rules=RULES))
+    with monkeypatch.context() as patched:
+        patched.delattr(DetachedCli, "run")
+        patched.delattr(DetachedCli.__base__, "run")
+        second.create()
+    file = world.folder("pulumi") / f".pulumi/stacks/ebbtide/{second.name}.json"
+    theirs = file.with_stem(NAME).read_text().replace(NAME, second.name)
+    assert json.loads(file.read_text()) == json.loads(theirs)
+
+    second.up()
+    second.create()
+    latest = json.loads(file.read_text())["checkpoint"]["latest"]
+    assert latest["secrets_providers"]["type"] == "passphrase"
+    assert latest["resources"], "creating it again has left it as it was"
+
+
 def test_another_worker_makes_anew_what_a_provider_recorded_as_half_made(world):
     disk = {"count": 1, "image": "debian-12", "size": 10, "type": "pd-balanced"}
     step = DisksStep(project="lab", labels={}, zone="us-central1-a", **disk)
