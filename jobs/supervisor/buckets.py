@@ -37,7 +37,7 @@ class Buckets:
     def downloads(self, pause: Pause) -> list[Callable[[], None]]:
         """Returns the work that brings the inputs and the last checkpoint, in independent parts."""
         job = self._job
-        works = [
+        works: list[tuple[str, Callable[[], None]]] = [
             (name, partial(self._download, name, address))
             for name, address in job["inputs"].items()
         ]
