@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sql
 
-from ...infra.errors import TransientError
+from ...infra.errors import CloudError, TransientError
 from ...infra.inventory import ownership
 from ...infra.step import OutputsT, SharedStep
 from ..ledger import Ledger
@@ -79,7 +79,13 @@ def joining(
             ),
         )
         store = StepStore(ledger, network.id, _LockFence(ledger, network.id, renewal))
-        yield store, covering(store, wanted)
+        whole = covering(store, wanted)
+        store.fence.write(ledger.db.fact_update(_fact_owner(store), "failed", False))
+        try:
+            yield store, whole
+        except CloudError:
+            store.fence.write(ledger.db.fact_update(_fact_owner(store), "failed", True))
+            raise
 
 
 def find(steps: StepStore, wanted: SharedStep[Any]) -> Network | None:
@@ -92,12 +98,14 @@ def find(steps: StepStore, wanted: SharedStep[Any]) -> Network | None:
 
 
 def covering(network: StepStore, wanted: SharedStep[OutputsT]) -> SharedStep[OutputsT]:
-    """The network's step as it last worked, extended by `wanted`.
+    """The network's step, extended by `wanted`.
 
-    So a region that the cloud has refused one run is not asked for again by the next.
+    A change that failed is left out, so a region that the cloud has refused one run is not asked
+    for by the next. One that was cut off is completed, since its subnet may hold an address range.
     """
-    row = network.current(wanted.role)
-    fields = row and (row.fields if row.state == StepState.APPLIED else row.previous)
+    row, failed = network.current(wanted.role), network.ledger.fact(_fact_owner(network), "failed")
+    kept = (StepState.APPLIED,) if failed else (StepState.APPLIED, StepState.APPLYING)
+    fields = row and (row.fields if row.state in kept else row.previous)
     if row and fields and isinstance(working := network.restore(row, fields), type(wanted)):
         return working.extended(wanted)
     return wanted.owned_by(ownership(network.ledger.installation, network.environment_id, None))
@@ -185,6 +193,10 @@ def _closing(network: Network) -> sql.Update:
 def _select(ledger: Ledger, *where: sql.ColumnElement[bool]) -> list[Network]:
     query = networks.select().where(*where).order_by(networks.c.joinable.desc())
     return [Network(*row) for row in ledger.db.rows(query)]
+
+
+def _fact_owner(network: StepStore) -> str:
+    return f"network {network.environment_id}"
 
 
 def _lock_name(cloud: str, scope: str) -> str:

@@ -4,6 +4,7 @@ import signal
 
 from ebbtide.tests.support.clouds import RESOURCES, traces
 from ebbtide.tests.support.gated import GatedJob
+from ebbtide.tests.support.processes import signal_all
 
 NETWORK = "gcp:compute/network:Network"
 
@@ -59,6 +60,20 @@ def test_the_network_outlives_its_maker_and_reap_deletes_it_if_the_last_user_die
     while any("due in" in entry["why"] for entry in lab.ebbtide("reap", "--json").json):
         pass
     assert (traces(lab), lab.stacks()) == ([], [])
+
+
+def test_a_run_in_another_region_completes_the_network_of_one_that_died_making_it(lab):
+    job = GatedJob(lab, grace="1s")
+    lab.sim.fault("slow-create", seconds=2)
+    first = lab.start("run", job.spec)
+    first.until(lambda: of_kind(lab.left(), "Subnetwork"), "the subnet", every=0.02)
+    signal_all(lab.watchdogs(), signal.SIGKILL)
+    first.signal(signal.SIGKILL)
+
+    job.open()
+    lab.ebbtide("run", job.spec, "--set=resources.regions=[us-east4]")
+    lab.ebbtide("reap")
+    assert (len(lab.calls("create", NETWORK)), traces(lab)) == (1, [])
 
 
 def test_with_no_network_to_spare_a_run_names_the_quota_and_leaves_nothing(lab):
