@@ -1,7 +1,9 @@
 """What ledgers, stacks, kubeconfigs and running processes rely on."""
 
+import asyncio
 import contextlib
 import importlib.util
+import inspect
 import json
 import os
 import sqlite3
@@ -84,7 +86,7 @@ def record_fields():
         for cluster in clusters if kind.startswith("kubernetes.") else []:
             facts.add_schema(f"{kind}.place.cluster", cluster.model_json_schema())
         facts.add_schema(f"{kind} outputs", step.outputs.model_json_schema())
-    (request,) = (m for m in models if "candidate" in vars(m).get("__annotations__", {}))
+    (request,) = (m for m in models if "candidate" in inspect.get_annotations(m))
     facts.add_schema("request", request.model_json_schema(), skip=["spec"])
     return facts
 
@@ -142,6 +144,7 @@ def _declared(step, world):
 
     pulumi.runtime.settings.reset_options()
     pulumi.runtime.settings.set_root_resource(None)
+    asyncio.set_event_loop(asyncio.new_event_loop())  # Python 3.14 no longer makes one
     pulumi.runtime.set_mocks(_Mocks(), preview=True)
     program()
     return found
