@@ -72,6 +72,7 @@ class StepStore:
 
         world = self.ledger.world
         rules = registry.cloud(step.cloud, world).rules if step.cloud in registry.CLOUDS else ()
+        reserve.release_if_needed(world.root)  # opening a stack writes its folder
         return Stack(world, name, step, lambda text: classify(text, rules), fenced)
 
     def scopes(self, step: Step[Any]) -> list[CloudScope]:
