@@ -9,7 +9,9 @@ import time
 import pytest
 
 from ebbtide.infra.errors import TransientError
+from ebbtide.infra.step import UnknownStep
 from ebbtide.runs import guard, retries
+from ebbtide.runs.environment.step_store import StepStore
 from ebbtide.runs.ledger import database, reserve
 from ebbtide.runs.ledger.database import Database, LedgerError
 from ebbtide.runs.ledger.heartbeat import LEASE_SECONDS, is_asleep, new_holder
@@ -136,3 +138,13 @@ def test_a_name_means_its_live_run_even_if_a_later_one_has_ended(ledger, begin, 
     live.release()
     assert end(ledger, "job") == live.id
     assert (live.row.outcome, live.row.cleanup) == ("cancelled", "clean")
+
+
+def test_the_reserve_is_released_before_a_stack_writes_its_folder(ledger, monkeypatch):
+    reserve.set_aside(ledger.world.root)
+    held = ledger.world.root / "reserve"
+    assert held.exists()
+    monkeypatch.setattr(reserve, "is_nearly_full", lambda _: True)
+    monkeypatch.setattr("ebbtide.infra.engine.stack.Stack", lambda *_: held.exists())
+    steps = StepStore(ledger, "job-000000", None)
+    assert steps.stack("ebb-job-000000-1", UnknownStep(stored_kind="other.thing")) is False
