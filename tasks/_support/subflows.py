@@ -30,10 +30,15 @@ from .opening import handing_over
 if TYPE_CHECKING:
     from ..context import ManagedRun
 
+_KINDS = ("train", "serve", "sweep", "pipeline")
+
 
 class Subflows:
     def __init__(self, group: "ManagedRun") -> None:
         self._group = group
+        # By their entrypoints, since the flows are built on this package. They are loaded now, so
+        # that no member's thread imports one while other threads are inside Prefect.
+        self._flows = {kind: resolve_name(f"ebbtide.flows.{kind}:{kind}") for kind in _KINDS}
         self.table = TrialsArtifact(group.ledger, group.id)
 
     def run_to_end(
@@ -58,7 +63,7 @@ class Subflows:
         self._note(f"{title}: started as {run.id}" if is_trial else f"Step {title}")
         self.table.renew()
         try:
-            subflow = _call(run, title, [each.state for each in after])
+            subflow = _call(self._flows[run.spec.kind], run, title, [each.state for each in after])
         except Pause:
             _end_subflow(summarize(ledger, run.id))
             raise
@@ -100,9 +105,7 @@ class Subflows:
             self._group.held.listeners.note(text)
 
 
-def _call(run: Run, title: str, after: list[State[Any]]) -> State[Any]:
-    # By its entrypoint, as a deployment names it: the flows are built on this package.
-    flow = resolve_name(f"ebbtide.flows.{run.spec.kind}:{run.spec.kind}")
+def _call(flow: Any, run: Run, title: str, after: list[State[Any]]) -> State[Any]:
     parent = FlowRunContext.get()
     # Prefect numbers subflows as they start, and on a retry would take one for another.
     unnumbered = parent.model_copy(update={"detached": True}) if parent else None
