@@ -20,7 +20,7 @@ def send_signal(number, accomplices, lab, run, terminal):
     # Frozen first, so that none of them can act on the death of another.
     for argument in reversed(accomplices):
         signal_all(lab.processes(argument), signal.SIGSTOP)
-    run.signal(number)
+    _signal(run, number)
     for argument in accomplices:
         signal_all(lab.processes(argument), signal.SIGKILL)
     run.wait()
@@ -36,19 +36,19 @@ def stop_reading(lab, run, terminal):
 
 def hang_up(lab, run, terminal):
     terminal.close()
-    run.signal(signal.SIGHUP)
+    _signal(run, signal.SIGHUP)
     run.wait(0)
 
 
 def suspend(lab, run, terminal):
     """Stop the flow until its lease has run out, start a `reap`, and let the flow go on."""
-    run.signal(signal.SIGSTOP)
+    _signal(run, signal.SIGSTOP)
     time.sleep(LEASE_SECONDS + 2)
     reap = lab.start("reap")
     # The stopped flow may hold a lock that the reaper needs.
     with contextlib.suppress(subprocess.TimeoutExpired):
         reap.process.wait(30)
-    run.signal(signal.SIGCONT)
+    _signal(run, signal.SIGCONT)
     for command in (reap, run):
         command.wait()
     assert "Traceback" not in reap.text + terminal.text, reap.text + terminal.text
@@ -67,6 +67,11 @@ def fill_disk(lab, run, terminal):
 
 def is_left_pending(lab):
     return _read_run(lab, "standing") != "[]"
+
+
+def _signal(run, number):
+    with contextlib.suppress(ProcessLookupError):  # a blow after the last delete may come too late
+        run.signal(number)
 
 
 def _read_run(lab, column):
